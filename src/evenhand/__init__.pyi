@@ -1,0 +1,10 @@
+from .core.errors import EvenhandError as EvenhandError
+from .core.estimate import Estimate as Estimate
+from .core.finding import Finding as Finding
+from .core.report import Report as Report
+from .workflows.assess import assess as assess
+from .workflows.audit import audit as audit
+from .workflows.debias import debias as debias
+from .workflows.mitigate import mitigate as mitigate
+from .workflows.run import Run as Run
+from .workflows.run import load as load

@@ -1,0 +1,1 @@
+"""Biases that enter when data is specified, measured, sampled and labelled."""

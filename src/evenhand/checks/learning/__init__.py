@@ -1,0 +1,1 @@
+"""Biases that the choice of model and settings brings."""

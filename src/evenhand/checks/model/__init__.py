@@ -1,0 +1,1 @@
+"""Biases seen in a model's decisions."""

@@ -1,0 +1,1 @@
+"""Biases of the world that the data describes."""

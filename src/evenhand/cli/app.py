@@ -1,0 +1,62 @@
+"""The command line: its commands, and how each outcome becomes an exit status."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import metadata
+
+from cyclopts import App, CycloptsError, Parameter
+
+from evenhand.cli.console import listening, tell
+from evenhand.core.errors import EvenhandError
+
+BAD_INPUT, OUR_FAULT, INTERRUPTED = 2, 3, 130
+
+# Commands load on use, so that a table command never imports torch.
+COMMANDS = {
+    "demo": "Plant a shortcut in small images, remove it, and write a report.",
+    "debias": "Train an image classifier, and find and remove its shortcut.",
+    "predict": "Apply a run to images, or a saved remedy to a table.",
+    "evaluate": "Score a run on labelled images.",
+    "export": "Write a run as one ONNX file.",
+    "audit": "Test a table of decisions for bias between groups.",
+    "check": "Look for a source of bias in the world, the data or the learning.",
+    "assess": "Run every check that a project's inputs allow.",
+    "mitigate": "Try remedies on a table, and save the best.",
+    "explain": "Say what a kind of bias means, and how to check and remedy it.",
+    "dataset": "Generate images with a known bias.",
+    "dissect": "Match a convolutional layer's units to masks.",
+    "benchmark": "Compare methods across data sets and seeds.",
+    "cache": "Show or clear the cache of decoded images and features.",
+}
+
+app = App(
+    name="evenhand",
+    help="Find where a classifier is biased, remove the bias, and show the evidence.",
+    version=lambda: metadata.version("evenhand"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for position, (name, summary) in enumerate(COMMANDS.items()):
+    app.command(f"evenhand.cli.{name}:command", name=name, help=summary, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        with listening():
+            status = app(arguments, exit_on_error=False, print_error=False)
+    except (EvenhandError, CycloptsError) as error:
+        tell(f"Error: {error}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader left early, as `head` does; keep Python from complaining at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception:
+        tell(f"{traceback.format_exc()}\nThis is a fault in evenhand, not in your input.")
+        return OUR_FAULT
+    return status if isinstance(status, int) else 0

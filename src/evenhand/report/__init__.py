@@ -1,0 +1,1 @@
+"""A report as terminal text, JSON, Markdown or one offline page."""

@@ -1,0 +1,1 @@
+"""Files and data frames as validated columns, or as counts per group."""

@@ -1,0 +1,1 @@
+"""One module per job, each readable from top to bottom."""
