@@ -1,0 +1,83 @@
+"""The `[text]`, `[embeddings]` and `[cooccurrence]` tables of a project file.
+
+These check functions are meant to be public in `evenhand.checks`. Each returns a `Report`:
+
+    from .data.direct_bias import direct_bias as direct_bias
+    from .data.identity_swap import identity_swap as identity_swap
+    from .data.residual_bias import residual_bias as residual_bias
+    from .data.weat import weat as weat
+    from .world.cooccurrence import label_cooccurrence as label_cooccurrence
+    from .world.cooccurrence import ratio_cooccurrence as ratio_cooccurrence
+    from .world.cooccurrence import text_cooccurrence as text_cooccurrence
+    from .world.wording import wording as wording
+"""
+
+from pathlib import Path
+from typing import TypeVar
+
+from evenhand.core.options import Options
+from evenhand.core.report import Report
+from evenhand.workflows.language.options import CooccurrenceOptions, EmbeddingOptions, TextOptions
+
+_Inputs = TypeVar("_Inputs", bound=Options)
+
+
+class TextInputs(TextOptions):
+    corpus: Path | None = None
+    """A text file with one document a line, a folder of text files, or a table."""
+
+
+class EmbeddingInputs(EmbeddingOptions):
+    vectors: str
+    """A word2vec, GloVe or fastText file, or a sentence encoder: hf:NAME or a folder."""
+
+
+class CooccurrenceInputs(CooccurrenceOptions):
+    data: Path
+    """A corpus, a label table or a table of ratios."""
+
+
+class LanguageInputs(Options):
+    text: TextInputs | None = None
+    embeddings: EmbeddingInputs | None = None
+    cooccurrence: CooccurrenceInputs | None = None
+
+    @property
+    def report_count(self) -> int:
+        """How many reports `assess_language` returns."""
+        return sum(table is not None for table in (self.text, self.embeddings, self.cooccurrence))
+
+
+def assess_language(inputs: LanguageInputs, folder: Path, *, widen: int = 1) -> list[Report]:
+    """Run what `inputs` names, with paths relative to `folder`: one report per table.
+
+    Each report spends 5% / `widen` on its comparisons. For one correction over a whole
+    assessment, pass the number of reports in it, these included.
+    """
+    reports = []
+    if inputs.text:
+        from evenhand.workflows.language.text import check_text
+
+        text = _rooted(inputs.text, folder)
+        reports.append(check_text(text.corpus, text, widen=widen))
+    if inputs.embeddings:
+        from evenhand.workflows.language.embeddings import check_embeddings
+
+        embeddings = _rooted(inputs.embeddings, folder)
+        reports.append(check_embeddings(embeddings.vectors, embeddings, widen=widen))
+    if inputs.cooccurrence:
+        from evenhand.workflows.language.cooccurrence import check_cooccurrence
+
+        cooccurrence = _rooted(inputs.cooccurrence, folder)
+        reports.append(check_cooccurrence(cooccurrence.data, cooccurrence, widen=widen))
+    return reports
+
+
+def _rooted(inputs: _Inputs, folder: Path) -> _Inputs:
+    moved: dict[str, Path | str] = {}
+    for name, value in inputs:
+        if isinstance(value, Path):
+            moved[name] = folder / value
+        elif name in ("vectors", "model") and value and not value.startswith("hf:"):
+            moved[name] = str(folder / value)
+    return inputs.model_copy(update=moved)
