@@ -1,0 +1,97 @@
+"""One column in memory: numbers as they are, anything else as codes into its distinct texts."""
+
+import datetime
+import unicodedata
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Row `i` holds `values[codes[i]]`. An empty text is a missing value."""
+
+    codes: np.ndarray
+    values: list[str]
+
+    @classmethod
+    def of(cls, cells: Iterable[Any]) -> Self:
+        seen: dict[Hashable, int] = {}
+        codes = [
+            seen.setdefault(cell if isinstance(cell, str) else as_text(cell), len(seen))
+            for cell in cells
+        ]
+        return cls(np.array(codes, dtype=np.intp), [as_text(cell) for cell in seen])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def without(self, markers: Collection[str]) -> "Coded":
+        return Coded(self.codes, ["" if value in markers else value for value in self.values])
+
+    def spread(self, per_value: Sequence[Any], dtype: Any) -> np.ndarray:
+        """One entry per row, from one entry per distinct value."""
+        return np.array(per_value, dtype=dtype)[self.codes]
+
+    def first_row(self, value: str) -> int:
+        return int(self.spread([text == value for text in self.values], bool).argmax())
+
+
+Column = Coded | np.ndarray
+"""An array holds integers or floats, with NaN for a missing value."""
+
+
+def as_text(cell: Any) -> str:
+    """A cell as text, so that 1, 1.0 and "1" agree, and so do null, NaN and ""."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip())
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return ""
+    if isinstance(cell, float | np.floating | Decimal):
+        if cell != cell:
+            return ""
+        return str(int(cell)) if abs(cell) < 1e16 and cell == int(cell) else str(cell)
+    if isinstance(cell, np.datetime64):
+        return as_text(cell.astype("datetime64[us]").item())
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        return cell.date().isoformat()
+    if isinstance(cell, bytes):
+        return as_text(cell.decode("utf-8", "backslashreplace"))
+    return str(cell)
+
+
+def from_array(array: np.ndarray) -> Column:
+    """A column from a plain or masked array of any type."""
+    if np.ma.is_masked(array):
+        if array.dtype.kind == "f":
+            return np.ma.filled(array, np.nan)
+        return Coded.of(array.tolist())
+    array = np.asarray(array)
+    if array.dtype.kind == "b":
+        return Coded(array.astype(np.intp), ["False", "True"])
+    if array.dtype.kind in "iuf":
+        return array
+    return Coded.of(array if array.dtype.kind in "Mm" else array.tolist())
+
+
+def coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    values, codes = distinct(column)
+    return Coded(codes, [as_text(value) for value in values])
+
+
+def distinct(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct values, and each row's place among them."""
+    if array.dtype.kind in "iu" and len(array) and int(array.max()) - int(array.min()) < 1 << 22:
+        # Counting is several times quicker than sorting.
+        least = array.min()
+        offsets = np.subtract(array, least, dtype=np.intp, casting="unsafe")
+        present = np.bincount(offsets) > 0
+        values = np.flatnonzero(present).astype(array.dtype) + least
+        return values, offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+    values = np.unique(array)
+    return values, np.searchsorted(values, array)

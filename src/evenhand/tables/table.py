@@ -1,0 +1,220 @@
+"""A table in memory, whose columns are validated as they are asked for."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evenhand.core.errors import EvenhandError, unknown_name
+from evenhand.tables import groups as grouping
+from evenhand.tables.column import Coded, Column, as_text, coded
+from evenhand.tables.groups import GroupColumn, Groups
+from evenhand.tables.labels import Labels, listing, to_binary, to_classes
+from evenhand.tables.numbers import find_mark, parse_number
+from evenhand.tables.options import ReadOptions
+from evenhand.tables.source import Source, open_source
+
+
+def read_table(
+    source: Any, *, needed: Sequence[str], options: ReadOptions | None = None
+) -> "Table":
+    """Read a file, a data frame or a mapping of arrays.
+
+    `needed` holds column names or group specs. They locate the header, and each must exist.
+    """
+    opened = open_source(source, needed, options)
+    return Table(opened, opened.fetch(opened.columns) if opened.columns else {})
+
+
+class Table:
+    repeats: np.ndarray | None = None
+    """How many of the source's rows each row stands for, where rows were counted."""
+
+    def __init__(self, source: Source, columns: dict[str, Column]) -> None:
+        self._source, self._columns = source, columns
+        if len(self) == 0:
+            raise EvenhandError(f"There are no rows of data in {source.name}.")
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values()), ()))
+
+    @property
+    def name(self) -> str:
+        """The file's path, or "the table"."""
+        return self._source.name
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._columns)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed or skipped. Asking for a column can add to it."""
+        return list(self._source.notes)
+
+    @cached_property
+    def hash(self) -> str:
+        """The SHA-256 of the file or, for a data frame, of its cells."""
+        if known := self._source.hash():
+            return known
+        digest = hashlib.sha256()
+        for name in self._columns:
+            digest.update("\0".join([name, *self.text(name), ""]).encode(errors="replace"))
+        return digest.hexdigest()
+
+    def line(self, row: int) -> str:
+        """Where the user finds the row with this index: `line 21`, or `row 20` in a frame."""
+        return self._source.place(int(row))
+
+    def text(self, name: str) -> np.ndarray:
+        """The column as an array of `str` without outer spaces. A missing value is `""`."""
+        column = self._coded(name)
+        return column.spread(column.values, object)
+
+    def numbers(self, name: str) -> np.ndarray:
+        """The column as float64, with NaN for a missing value. Anything else is an error."""
+        return self._floats(name).astype(np.float64)
+
+    def at_least(self, name: str, threshold: float) -> np.ndarray:
+        """Which numbers reach the threshold, compared in the precision in which they are held."""
+        values = self._floats(name)
+        return values >= values.dtype.type(threshold)
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column holds numbers only, and no codes such as `01234`."""
+        column = self._column(name)
+        if not isinstance(column, Coded):
+            return not np.isnan(column).all()
+        values = self._coded(name).values
+        if any(text[:1] == "0" and text[1:2].isdigit() for text in values):
+            return False
+        mark = self._source.options.decimal or find_mark(values, point_is_usual=True)[0]
+        any_number = False
+        for text in values:
+            if (number := parse_number(text, mark)) is None:
+                return False
+            any_number = any_number or number == number
+        return any_number
+
+    def classes(self, name: str) -> Labels:
+        """The column as any number of classes. Spellings such as `Yes` and `yes ` are one."""
+        return to_classes(name, self._coded(name))
+
+    def labels(self, name: str, positive: object = None) -> Labels:
+        """The column as 1 for the positive class, 0 for the other and -1 for a missing value."""
+        labels = self.classes(name)
+        if not labels.classes:
+            raise EvenhandError(f"Column {name!r} of {self.name} has no values.")
+        if len(labels.classes) > 2:
+            sizes = np.bincount(labels.codes + 1, self.repeats)[1:]
+            rarest = labels.classes[len(sizes) - 1 - int(sizes[::-1].argmin())]
+            raise EvenhandError(
+                f"Column {name!r} should hold two values, but holds {listing(labels.classes)}. "
+                f"The rarest is {rarest[:60]!r}, on {self.where(name, rarest)}. Correct it or, if "
+                "it means that the value is unknown, name it with --missing."
+            )
+        return to_binary(labels, positive)
+
+    def groups(self, spec: str) -> Groups:
+        """Group by `race`, `age:25,45`, `income:q4`, `region:text` or `race+sex`.
+
+        Values stay text, and missing ones form a group. An age or a measurement with many
+        values is cut into quartiles.
+        """
+        parts = grouping.parse_spec(spec, self._columns)
+        groups = grouping.crossed([self.groups_of(part) for part in parts])
+        grouping.refuse_too_many(spec, len(groups.names), np.inf)
+        return groups
+
+    def groups_of(self, part: GroupColumn) -> Groups:
+        name = part.column
+        if edges := self.edges(part):
+            return grouping.by_range(name, self._floats(name), edges)
+        groups = grouping.by_text(name, self._coded(name), self._rows)
+        folded = [" ".join(group.casefold().split()) for group in groups.names]
+        alike = [g for g, key in zip(groups.names, folded, strict=True) if folded.count(key) > 1]
+        if alike:
+            self._source.note(
+                f"In {name}, {listing(alike)} differ only in capitals or spaces, and were kept "
+                "as separate groups. If they are the same, spell them alike."
+            )
+        return groups
+
+    def edges(self, part: GroupColumn) -> tuple[float, ...]:
+        """Where the column is cut into bins. Empty where its values are the groups."""
+        name = part.column
+        if part.edges or part.as_text:
+            return part.edges
+        if not part.quantiles:
+            if not grouping.is_quantity(set(self._coded(name).values), self._rows):
+                return ()
+            self._source.note(
+                f"{name} holds many numbers, so it was cut into quartiles. Write {name}:25,45 to "
+                f"choose the edges, or {name}:text to keep each value as a group."
+            )
+        return grouping.quantile_edges(self._floats(name), self.repeats, part.quantiles or 4)
+
+    def decimal_mark(self, name: str) -> str:
+        column, options = self._column(name), self._source.options
+        if options.decimal or not isinstance(column, Coded):
+            return options.decimal or "."
+        mark, doubtful = find_mark(column.values, point_is_usual=self._source.point_is_usual)
+        if doubtful:
+            raise EvenhandError(
+                f"Column {name!r} holds {doubtful!r} on {self.where(name, doubtful)}, where the "
+                "mark could set off decimals or thousands. Give the decimal mark with "
+                "--decimal . or --decimal ,"
+            )
+        if mark == ",":
+            self._source.note(f"Read the commas in {name} as decimal marks.")
+        return mark
+
+    def where(self, name: str, value: str) -> str:
+        """The first place at which the column holds this value."""
+        return f"{self.line(coded(self._column(name)).first_row(value))} of {self.name}"
+
+    @property
+    def _rows(self) -> float:
+        return len(self) if self.repeats is None else float(self.repeats.sum())
+
+    def _column(self, name: str) -> Column:
+        if name not in self._columns:
+            raise unknown_name("column", name, self._columns, where=self.name)
+        return self._columns[name]
+
+    def _coded(self, name: str) -> Coded:
+        return coded(self._column(name)).without(self._source.options.missing)
+
+    def _floats(self, name: str) -> np.ndarray:
+        column = self._column(name)
+        if isinstance(column, Coded):
+            values = self._parsed(name, self._coded(name))
+        else:
+            values = column if column.dtype.kind == "f" else column.astype(np.float64)
+        for marker in self._source.options.missing:
+            if (number := parse_number(marker)) is not None and number == number:
+                values = np.where(values == number, np.nan, values)
+        if np.isinf(values).any():
+            raise self._not_a_number(name, as_text(values[np.isinf(values)][0]))
+        return values
+
+    def _parsed(self, name: str, column: Coded) -> np.ndarray:
+        mark = self.decimal_mark(name)
+        numbers = [parse_number(text, mark) for text in column.values]
+        if None in numbers:
+            raise self._not_a_number(name, column.values[numbers.index(None)])
+        return column.spread(numbers, np.float64)
+
+    def _not_a_number(self, name: str, value: str) -> EvenhandError:
+        either_mark = parse_number(value) is not None or parse_number(value, ",") is not None
+        advice = (
+            "Its decimal mark differs from that of the other values; write them all one way."
+            if either_mark
+            else "Correct it or, if it means that the value is unknown, name it with --missing."
+        )
+        return EvenhandError(
+            f"Column {name!r} should hold numbers, but {self.where(name, value)} has "
+            f"{value[:60]!r}. {advice}"
+        )

@@ -1,0 +1,22 @@
+"""Bytes into text."""
+
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from evenhand.core.errors import EvenhandError
+
+
+def decode(data: bytes, *, name: str = "The file") -> str:
+    """Read UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None:
+        raise EvenhandError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252.")
+    return str(match)
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        return decode(Path(path).read_bytes(), name=str(path))
+    except OSError as error:
+        raise EvenhandError(f"Cannot read {path}: {error.strerror}.") from None
