@@ -53,6 +53,8 @@ class IntervalChart(Record):
     neutral: float | None = None
     tolerance: float | None = None
     caption: str = ""
+    page_only: bool = False
+    """Leave it out of text and Markdown, as where a table already gives its numbers."""
 
 
 class Series(Record):
@@ -80,6 +82,7 @@ class XYChart(Record):
     x_mark: float | None = None
     y_mark: float | None = None
     caption: str = ""
+    page_only: bool = False
 
 
 class Heatmap(Record):
@@ -92,6 +95,7 @@ class Heatmap(Record):
     values: list[list[float | None]]
     format: NumberFormat = "number"
     caption: str = ""
+    page_only: bool = False
 
 
 class Picture(Record):

@@ -1,1 +1,33 @@
 """A report as terminal text, JSON, Markdown or one offline page."""
+
+import json
+from typing import get_args
+
+from evenhand.core.errors import unknown_name
+from evenhand.core.report import Format, Report
+
+
+def render(report: Report, format: Format = "text") -> str:
+    # Each format loads on use: only the page needs matplotlib and jinja2.
+    if format == "json":
+        return json.dumps(report.model_dump(mode="json"), indent=2) + "\n"
+    if format == "text":
+        from evenhand.report.terminal import as_text
+
+        return as_text(report)
+    if format == "markdown":
+        from evenhand.report.markdown import as_markdown
+
+        return as_markdown(report)
+    if format == "html":
+        from evenhand.report.page import as_page
+
+        return as_page(report)
+    raise unknown_name("format", str(format), get_args(Format))
+
+
+def render_for_notebook(report: Report) -> str:
+    """The page as a fragment whose styles stay inside it."""
+    from evenhand.report.page import as_fragment
+
+    return as_fragment(report)

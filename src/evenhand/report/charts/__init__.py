@@ -1,0 +1,52 @@
+"""Charts as inline SVG."""
+
+import html
+import io
+import re
+import threading
+import warnings
+
+import matplotlib
+
+from evenhand.core.blocks import IntervalChart, XYChart
+from evenhand.report.charts import curves, heatmap, intervals
+from evenhand.report.charts.canvas import SETTINGS
+from evenhand.report.tabulate import Chart
+from evenhand.report.wording import one_line
+
+# matplotlib reads its settings from one table for the whole process.
+_borrowing_settings = threading.Lock()
+_TAG = re.compile(r"<[^>]*>")
+_ID_OR_REFERENCE = re.compile(r'( id="|url\(#|href="#)')
+_GROUP_ID = re.compile(r'(?<=<g) id="[^"]*"')
+
+
+def as_svg(chart: Chart, name: str) -> str:
+    """Draw a chart. Every id in it starts with `name`."""
+    drawing = io.StringIO()
+    with _borrowing_settings, matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(SETTINGS)
+        # Text stays text, so the reader's fonts draw what matplotlib's lack.
+        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+        if isinstance(chart, IntervalChart):
+            figure = intervals.draw(chart)
+        elif isinstance(chart, XYChart):
+            figure = curves.draw(chart)
+        else:
+            figure = heatmap.draw(chart)
+        figure.savefig(drawing, format="svg", metadata={"Date": None})
+    return _inline(drawing.getvalue(), name, chart.title)
+
+
+def _inline(document: str, name: str, title: str) -> str:
+    """Drop the file's preamble and its style sheet, which would apply to the whole page."""
+    box = re.findall(r'viewBox="([^"]*)"', document)[0]
+    content = document.partition("</defs>")[2]
+
+    def with_own_ids(tag: re.Match[str]) -> str:
+        return _ID_OR_REFERENCE.sub(rf"\g<1>{name}-", _GROUP_ID.sub("", tag[0]))
+
+    label = html.escape(f"Chart: {one_line(title)}. Its numbers are in the table that follows.")
+    content = re.sub(r"\s*\n\s*", " ", _TAG.sub(with_own_ids, content))
+    return f'<svg viewBox="{box}" role="img" aria-label="{label}">{content}'

@@ -1,0 +1,126 @@
+"""A report as plain text."""
+
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from evenhand.core.blocks import Text
+from evenhand.core.report import Report
+from evenhand.report.outline import Element, Grid, Heading, Items, outline
+from evenhand.report.widths import width, wrapped
+from evenhand.report.wording import one_line, printable
+
+_WIDEST_PROSE = 100
+_WIDTH_OF_A_FILE = 140
+_NARROWEST_TEXT_COLUMN = 24
+_GUTTER = "  "
+
+_Column = list[list[str]]
+"""The lines of each cell, the header's first."""
+
+
+def as_text(report: Report) -> str:
+    # In a pipe or a file a sentence stays on one line, where a search can find it.
+    on_screen = sys.stdout is not None and sys.stdout.isatty()
+    room = max(40, shutil.get_terminal_size().columns) if on_screen else _WIDTH_OF_A_FILE
+    prose = min(room, _WIDEST_PROSE) if on_screen else sys.maxsize
+    lines: list[str] = []
+    for element in outline(report, complete=False):
+        lines += _lines(element, room, prose)
+        if not (isinstance(element, Heading) and element.level == 3):
+            lines.append("")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _lines(element: Element, room: int, prose: int) -> Iterator[str]:
+    match element:
+        case Heading():
+            lines = _hanging(element.text, "", prose)
+            yield from lines
+            if element.level < 3:
+                yield ("=" if element.level == 1 else "-") * min(room, max(map(width, lines)))
+        case Items():
+            for item in element.items:
+                yield from _hanging(item.text, "- ", prose)
+                for detail in item.details:
+                    yield from _hanging(detail, "    ", prose)
+                yield from (f"    $ {one_line(command)}" for command in item.commands)
+        case Grid():
+            yield from _table(element, room)
+        case Text(tone="code"):
+            yield from (f"    {line}" for line in printable(element.text).split("\n"))
+        case Text():
+            yield from _hanging(element.text, "Warning: " * (element.tone == "warning"), prose)
+
+
+def _hanging(text: str, prefix: str, room: int) -> list[str]:
+    first, *rest = wrapped(one_line(text), room - len(prefix), split_words=False)
+    return [prefix + first, *(" " * len(prefix) + line for line in rest)]
+
+
+def _table(grid: Grid, room: int) -> Iterator[str]:
+    columns = _fitted(grid, room)
+    for position, panel in enumerate(_panels(columns, room)):
+        if position:
+            yield ""
+        yield from _panel([columns[at] for at in panel], [grid.numeric[at] for at in panel])
+
+
+def _fitted(grid: Grid, room: int) -> list[_Column]:
+    """Wrap long text, then stack each estimate's parts, until the table fits. Cut nothing."""
+    for stacked in (False, True):
+        for text_room in (room, room // 2, room // 3, _NARROWEST_TEXT_COLUMN):
+            columns = [_column(grid, at, text_room, stacked) for at in range(len(grid.header))]
+            if _span(columns) <= room:
+                return columns
+    return columns
+
+
+def _column(grid: Grid, at: int, room: int, stacked: bool) -> _Column:
+    cells = []
+    for row in grid.rows:
+        parts = row[at] if stacked else [" ".join(row[at])]
+        is_prose = not grid.numeric[at] or row[at][-1][1:2].isalpha()
+        limit = room if is_prose else sys.maxsize
+        cells.append([line for part in parts for line in wrapped(one_line(part), limit)])
+    name = one_line(grid.header[at])
+    longest_word = min(room, max(map(width, name.split()), default=1))
+    snug = max(longest_word, _width(cells))
+    return [wrapped(name, max(snug, min(room, width(name)) // (4 if stacked else 2))), *cells]
+
+
+def _width(column: _Column) -> int:
+    return max((width(line) for cell in column for line in cell), default=0)
+
+
+def _span(columns: Sequence[_Column]) -> int:
+    return sum(_width(column) + len(_GUTTER) for column in columns)
+
+
+def _panels(columns: Sequence[_Column], room: int) -> list[list[int]]:
+    """Split a table that is still too wide; each part repeats the first column."""
+    panels = [[0]] if columns else []
+    for at in range(1, len(columns)):
+        if len(panels[-1]) > 1 and _span([columns[i] for i in (*panels[-1], at)]) > room:
+            panels.append([0])
+        panels[-1].append(at)
+    return panels
+
+
+def _panel(columns: Sequence[_Column], numeric: Sequence[bool]) -> Iterator[str]:
+    widths = [_width(column) for column in columns]
+
+    def line(cells: Sequence[str]) -> str:
+        padding = (" " * (room - width(cell)) for cell, room in zip(cells, widths, strict=True))
+        return "".join(
+            _GUTTER + (space + cell if right else cell + space)
+            for cell, space, right in zip(cells, padding, numeric, strict=True)
+        )
+
+    header, *rows = zip(*columns, strict=True)
+    bottom_up = zip_longest(*(cell[::-1] for cell in header), fillvalue="")
+    yield from map(line, reversed(list(bottom_up)))
+    yield line(["-" * room for room in widths])
+    for row in rows:
+        yield from map(line, zip_longest(*row, fillvalue=""))
