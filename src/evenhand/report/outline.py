@@ -9,7 +9,7 @@ from evenhand.core.report import Report
 from evenhand.core.verdict import Verdict
 from evenhand.report import findings as arrange
 from evenhand.report import origins
-from evenhand.report.tabulate import as_table
+from evenhand.report.tabulate import Chart, as_table
 from evenhand.report.wording import VERDICT_MARKS, VERDICT_NAMES, cell_parts
 
 _MOST_CHART_CELLS = 160
@@ -81,11 +81,13 @@ def _block(block: blocks.Block) -> Iterator[Element]:
         yield from _table(block)
     elif isinstance(block, blocks.Passages):
         yield from _titled(block, Items([_passage(passage) for passage in block.passages]))
-    elif isinstance(block, blocks.Pipeline) or (not isinstance(block, blocks.Gallery) and _reads_well_as_a_table(block)):
+    elif not isinstance(block, blocks.Gallery) and _reads_well_as_a_table(block):
         yield from _table(as_table(block))
 
 
-def _reads_well_as_a_table(chart: blocks.IntervalChart | blocks.XYChart | blocks.Heatmap) -> bool:
+def _reads_well_as_a_table(chart: Chart | blocks.Pipeline) -> bool:
+    if isinstance(chart, blocks.Pipeline):
+        return True
     if chart.page_only:
         return False
     if isinstance(chart, blocks.IntervalChart):
