@@ -1,0 +1,1 @@
+from .steps import mitigate as mitigate
