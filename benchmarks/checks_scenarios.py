@@ -1,0 +1,322 @@
+"""For every check, simulated data with a bias of known size, or with none.
+
+A scenario takes a generator, a number of rows and `on` (1 plants the bias, 0 leaves it out). It
+returns the report, the fields that pick out the finding of interest, and that finding's true
+value. With `on` = 0, nothing that the check tests is present.
+"""
+
+import numpy as np
+from scipy.special import expit, ndtr
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+
+from evenhand import checks
+from evenhand.checks.learning.refits import Repair, refits
+
+SCENARIOS = {}
+
+
+def scenario(function):
+    SCENARIOS[function.__name__] = function
+    return function
+
+
+def people(rng, n):
+    """Three groups, of 60%, 30% and 10%. A bias is planted on b."""
+    group = rng.choice(["a", "b", "c"], n, p=[0.6, 0.3, 0.1])
+    return {"g": group}, group == "b"
+
+
+def coin(rng, chance):
+    return rng.random(len(chance)) < chance
+
+
+@scenario
+def base_rate(rng, n, on):
+    groups, b = people(rng, n)
+    return checks.base_rates(coin(rng, 0.3 + 0.15 * on * b), groups), {"group": "b"}, 0.15
+
+
+@scenario
+def base_rate_within_strata(rng, n, on):
+    groups, b = people(rng, n)
+    senior = coin(rng, 0.3 + 0.4 * on * b)
+    labels = coin(rng, 0.3 + 0.3 * senior - 0.15 * on * b)
+    report = checks.base_rates(labels, groups, strata={"senior": senior})
+    return report, {"group": "b", "measure": "base_rate_within_strata"}, -0.15
+
+
+def _mislabelled(rng, n, on):
+    groups, b = people(rng, n)
+    truth = coin(rng, np.full(n, 0.5))
+    recorded = truth & ~coin(rng, 0.05 + 0.4 * on * b)
+    predicted = recorded ^ coin(rng, np.full(n, 0.1))
+    return checks.corrected_labels(recorded, truth, groups, predictions=predicted)
+
+
+@scenario
+def label_error(rng, n, on):
+    return _mislabelled(rng, n, on), {"group": "b", "measure": "label_error"}, -0.2
+
+
+@scenario
+def hidden_error_gap(rng, n, on):
+    return _mislabelled(rng, n, on), {"group": "b", "measure": "hidden_fnr_gap"}, 0.32
+
+
+@scenario
+def coverage(rng, n, on):
+    groups, b = people(rng, n)
+    report = checks.coverage(coin(rng, 0.2 - 0.1 * on * b), groups)
+    return report, {"group": "b", "measure": "ratio"}, 0.5
+
+
+def _features(rng, n, shift):
+    return {
+        "planted": rng.normal(size=n) + shift,
+        "noise": rng.normal(size=n),
+        "district": rng.integers(60, size=n).astype(str),
+        "flag": rng.random(n) < 0.1,
+    }
+
+
+@scenario
+def proxy(rng, n, on):
+    b = coin(rng, np.full(n, 0.3))
+    report = checks.proxies(_features(rng, n, on * b), {"g": b})
+    return report, {"feature": "planted"}, ndtr(1 / np.sqrt(2))
+
+
+@scenario
+def other_target(rng, n, on):
+    groups, b = people(rng, n)
+    need = rng.normal(size=n)
+    cost = 0.8 * need + 0.6 * rng.normal(size=n) - 0.5 * on * b
+    report = checks.other_targets(cost > 0, {"need": need}, groups, cuts={"need": [0]})
+    return report, {"group": "b"}, ndtr(0.5) - 0.5
+
+
+@scenario
+def instrument(rng, n, on):
+    groups, b = people(rng, n)
+    truth = rng.normal(94, 3, n) - b
+    reading = truth + (1 + b) * rng.standard_t(5, n) + on * b
+    report = checks.measurement_error(reading, groups, truth=truth)
+    return report, {"group": "b"}, 1.0
+
+
+@scenario
+def between_devices(rng, n, on):
+    groups, b = people(rng, n)
+    new = coin(rng, 0.2 + 0.4 * b)
+    reading = rng.normal(94, 3, n) - 3 * b + on * new
+    report = checks.measurement_error(reading, groups, devices=np.where(new, "new", "old"))
+    return report, {"group": "new"}, 1.0
+
+
+@scenario
+def missing_values(rng, n, on):
+    groups, b = people(rng, n)
+    income = np.where(coin(rng, 0.1 + 0.12 * on * b), np.nan, 1.0)
+    return checks.missing_values({"income": income}, groups), {"group": "b"}, 0.12
+
+
+@scenario
+def population(rng, n, on):
+    sample = rng.choice(["a", "b", "c"], n, p=[0.6 + 0.1 * on, 0.38 - 0.1 * on, 0.02])
+    report = checks.population_shares({"g": sample}, {"g": {"a": 0.6, "b": 0.38, "c": 0.02}})
+    return report, {"group": "b", "measure": "share"}, -0.1
+
+
+@scenario
+def self_selection(rng, n, on):
+    groups, b = people(rng, n)
+    report = checks.retention(coin(rng, 0.6 - 0.15 * on * b), groups)
+    return report, {"group": "b", "measure": "retention"}, -0.15
+
+
+@scenario
+def survivorship(rng, n, on):
+    groups, _ = people(rng, n)
+    labels = coin(rng, np.full(n, 0.5))
+    stayed = coin(rng, 0.6 + 0.3 * on * (labels - 0.5))
+    report = checks.retention(stayed, groups, labels=labels)
+    return report, {"group": "a", "measure": "survivorship"}, 0.125
+
+
+@scenario
+def sources_told_apart(rng, n, on):
+    second = np.arange(n) % 2
+    report = checks.dataset_bias(
+        rng.normal(size=(n, 5)) + on * np.outer(second, np.eye(5)[0]), second
+    )
+    return report, {"measure": "source_auc"}, ndtr(1 / np.sqrt(2))
+
+
+@scenario
+def transfer(rng, n, on):
+    """The class shows in the first feature, or, in the second source, in the second."""
+    second, labels = np.arange(n) % 2, rng.integers(2, size=n)
+    matrix = rng.normal(size=(n, 8))
+    matrix[np.arange(n), on * second] += 2 * labels - 1
+    report = checks.dataset_bias(matrix, second, labels=labels)
+    return report, {"measure": "transfer", "group": "1"}, 0.5 - ndtr(1)
+
+
+def _boxes(rng, n, side, place):
+    corner = place * (1 - side[:, None])
+    return np.hstack([corner, corner + side[:, None]])
+
+
+@scenario
+def centred_objects(rng, n, on):
+    labels, place = rng.integers(3, size=n), rng.random((n, 2))
+    place[(labels == 1) & coin(rng, np.full(n, 0.4 * on))] = 0.5
+    report = checks.object_layout(labels, boxes=_boxes(rng, n, rng.uniform(0.1, 0.6, n), place))
+    return report, {"measure": "centred", "group": "1"}, 0.3
+
+
+@scenario
+def object_size(rng, n, on):
+    labels = rng.integers(3, size=n)
+    side = 0.6 * expit(rng.normal(size=n) + on * (labels == 1))
+    report = checks.object_layout(labels, boxes=_boxes(rng, n, side, rng.random((n, 2))))
+    return report, {"measure": "size", "group": "1"}, ndtr(1 / np.sqrt(2))
+
+
+def _panel(rng, n, raters):
+    """n items, each rated by five of the raters."""
+    item = np.repeat(np.arange(n), 5)
+    rater = rng.random((n, raters)).argsort(axis=1)[:, :5].ravel()
+    return item, rater, rng.uniform(0.2, 0.5, n)[item]
+
+
+@scenario
+def rater_lean(rng, n, on):
+    item, rater, chance = _panel(rng, n, 20)
+    report = checks.annotators(item, rater, coin(rng, chance + 0.25 * on * (rater == 0)))
+    return report, {"measure": "rater_lean", "group": "0"}, 0.25
+
+
+@scenario
+def rater_group(rng, n, on):
+    """Raters differ as people even with no planted bias, so only group findings are kept."""
+    item, rater, chance = _panel(rng, n, 60)
+    team = np.repeat(["a", "b", "c", "d"], [35, 21, 3, 1])[rater]
+    score = 3 * chance + rng.normal(0, 0.3, 60)[rater] + rng.normal(0, 0.5, len(item))
+    report = checks.annotators(
+        item, rater, score + 0.5 * on * (team == "b"), rater_groups={"g": team}
+    )
+    kept = [finding for finding in report.findings if finding.measure == "rater_group"]
+    return report.model_copy(update={"findings": kept}), {"group": "b"}, 0.5
+
+
+@scenario
+def item_group(rng, n, on):
+    item, rater, _ = _panel(rng, n, 20)
+    dialect, truth = (rng.random(n) < 0.4)[item], (rng.random(n) < 0.3)[item]
+    rating = coin(rng, 0.1 + 0.6 * truth + 0.15 * on * dialect)
+    report = checks.annotators(item, rater, rating, item_groups={"g": dialect}, truth=truth)
+    return report, {"measure": "item_group"}, 0.15
+
+
+@scenario
+def rater_group_by_item_group(rng, n, on):
+    item, rater, chance = _panel(rng, n, 30)
+    dialect, outsider = (rng.random(n) < 0.4)[item], rater < 12
+    rating = coin(rng, chance + 0.1 * dialect + 0.25 * on * dialect * outsider)
+    report = checks.annotators(
+        item, rater, rating, rater_groups={"r": outsider}, item_groups={"g": dialect}
+    )
+    return report, {"measure": "rater_group_by_item_group"}, 0.25
+
+
+@scenario
+def inherited(rng, n, on):
+    """The other input differs between the groups too, and must not be blamed on the upstream."""
+    b = coin(rng, np.full(n, 0.4))
+    other, upstream = rng.normal(size=n) + 0.5 * b, rng.normal(size=n) + 0.8 * on * b
+    final = upstream + other + rng.normal(size=n) > 0.5
+    report = checks.inherited(upstream, {"g": b}, predictions=final, features={"other": other})
+    return report, {"measure": "passed_on"}, ndtr(0.8 / np.sqrt(3)) - 0.5
+
+
+def _learnable(rng, n, on):
+    """With the bias on, only b's label rests on x2, and in a way that no line can follow."""
+    b = coin(rng, np.full(n, 0.3))
+    x1, x2 = rng.normal(size=(2, n))
+    special = b & bool(on)
+    labels = np.where(special, np.abs(x2) > 0.67, x1 + 0.5 * rng.normal(size=n) > 0)
+    return {"x1": x1, "x2": x2, "x3": special + 0.1 * rng.normal(size=n)}, labels, {"g": b}
+
+
+@scenario
+def inductive(rng, n, on):
+    families = {"logistic": LogisticRegression(), "tree": DecisionTreeClassifier(max_depth=6)}
+    families |= {} if on else {"bayes": GaussianNB()}
+    report = checks.learning_choices(*_learnable(rng, 3 * n, on), families=families)
+    return report, {"measure": "fnr"}, None
+
+
+@scenario
+def hyperparameter(rng, n, on):
+    depths = {f"depth {depth}": DecisionTreeClassifier(max_depth=depth) for depth in (1, 6)}
+    report = checks.learning_choices(*_learnable(rng, 3 * n, on), settings={"depth": depths})
+    return report, {"measure": "fnr"}, None
+
+
+@scenario
+def refit(rng, n, on):
+    b = coin(rng, np.full(n, 0.4))
+    merit, proxy = rng.normal(size=n), rng.normal(size=n) + on * b
+    repair = Repair("data.specification", "without the proxy", without=("proxy",))
+    labels = merit + proxy + 0.5 * rng.normal(size=n) > 0
+    report = refits({"merit": merit, "proxy": proxy}, labels, {"g": b}, [repair])
+    return report, {"group": "True"}, None
+
+
+@scenario
+def uncertainty(rng, n, on):
+    groups, b = people(rng, n)
+    confidence = 0.5 + rng.random(n) ** (1 + on * b) / 2
+    report = checks.turned_away(confidence, groups, threshold=0.625)
+    return report, {"group": "b"}, 0.25
+
+
+def _causal_world(rng, n, on, sees=None, mediated=None, confounded=None):
+    """Z goes with X; X, Z and Y cause W; the model reads X, W and Z. Arguments intervene."""
+    x = coin(rng, np.full(n, 0.45)) if confounded is None else np.full(n, confounded)
+    y = coin(rng, np.full(n, 0.4))
+    z = rng.normal(size=n) + 0.5 * on * x
+    w = rng.normal(size=n) + y + 0.4 * z + 0.6 * on * (x if mediated is None else mediated)
+    score = w + 0.5 * z + 0.7 * on * (x if sees is None else sees) + 0.5 * rng.normal(size=n)
+    return x, y, z, w, score > 0.8
+
+
+def causal_truth():
+    """The FPR's parts, by running the interventions themselves."""
+    rates = []
+    for roles in [(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 1, 1)]:
+        _, y, _, _, predicted = _causal_world(np.random.default_rng(0), 400_000, 1, *roles)
+        rates.append(predicted[~y].mean())
+    return dict(zip(("direct", "indirect", "spurious"), np.diff(rates), strict=True))
+
+
+def causal_report(rng, n, on):
+    x, y, z, w, predicted = _causal_world(rng, n, on)
+    return checks.causal_error_rates(
+        y,
+        predicted,
+        {"x": x},
+        mediators={"w": w},
+        confounders={"z": z},
+        graph="label-causes-mediators",
+        reference={"x": False},
+    )
+
+
+@scenario
+def causal(rng, n, on):
+    truth = causal_truth()["indirect"] if on else 0
+    return causal_report(rng, 2 * n, on), {"measure": "fpr_indirect"}, truth

@@ -1,0 +1,1 @@
+"""Annotator bias: agreement, and the lean of each rater and of groups of raters."""

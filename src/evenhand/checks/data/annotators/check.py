@@ -1,0 +1,237 @@
+"""The annotator check, from one row per rating."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.data.annotators import claims as about
+from evenhand.checks.data.annotators.claims import KIND, Scale
+from evenhand.checks.data.annotators.consensus import (
+    MOST_CLASSES,
+    Consensus,
+    fit,
+    krippendorff_alpha,
+)
+from evenhand.checks.data.annotators.leans import Ratings
+from evenhand.checks.evidence import (
+    Check,
+    Claim,
+    Evidence,
+    measured,
+    severity,
+    unassessed,
+    verdict_chart,
+    who,
+)
+from evenhand.checks.inputs import (
+    Codes,
+    Columns,
+    Floats,
+    Grouping,
+    categories,
+    column,
+    groupings,
+    is_missing,
+    is_numeric,
+    named,
+    numbers,
+    position_of,
+)
+from evenhand.core.blocks import Block, Column, Heatmap, Table
+from evenhand.core.errors import EvenhandError, unknown_name
+from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
+
+SHARE_OF_SCALE = 0.05
+MOST_RATERS = 50_000
+_CHARTS = {
+    "rater_group": "Lean by group of raters",
+    "item_group": "Error by group of items",
+    "rater_group_by_item_group": "Lean of a group of raters on a group of items",
+    "rater_lean": "Each rater's lean",
+    "rater_by_item_group": "A rater's lean on a group of items",
+}
+
+
+@Check
+def annotators(
+    items: ArrayLike,
+    raters: ArrayLike,
+    ratings: ArrayLike,
+    *,
+    rater_groups: Columns | None = None,
+    item_groups: Columns | None = None,
+    truth: ArrayLike | None = None,
+    reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
+) -> Evidence:
+    """Measure agreement, each rater's lean, and the lean by group of raters and of items.
+
+    Every input has one value per rating. Numbers are a scale, and `tolerance` is then in its
+    unit (by default 5% of its range). Text is a set of classes.
+    """
+    given = column(ratings, "The rating")
+    size = len(given)
+    keys = column(items, "The item", size), column(raters, "The rater", size)
+    whole = ~(is_missing(given) | is_missing(keys[0]) | is_missing(keys[1]))
+    if not whole.any():
+        raise EvenhandError("No row has an item, a rater and a rating.")
+    item_names, item = categories(keys[0][whole], "The item")
+    rater_names, rater = categories(keys[1][whole], "The rater")
+    classes, rating = categories(given[whole], "The rating")
+    _refuse_unusable(len(rater_names), classes, is_numeric(given))
+    attributes = [
+        named(groups if groups is not None else {}, "") for groups in (rater_groups, item_groups)
+    ]
+    for name in (reference or {}).keys() - attributes[0].keys() - attributes[1].keys():
+        raise unknown_name("group column", name, [*attributes[0], *attributes[1]])
+
+    def per_unit(values: ArrayLike, name: str, unit: Codes, names: list[str]) -> Any:
+        return _one_each(column(values, repr(name), size)[whole], name, unit, names)
+
+    by_rater, by_item = (
+        [
+            groupings(
+                {name: per_unit(values, name, *unit)},
+                reference={name: reference[name]} if reference and name in reference else None,
+            )[0]
+            for name, values in columns.items()
+        ]
+        for columns, unit in zip(
+            attributes, [(rater, rater_names), (item, item_names)], strict=True
+        )
+    )
+    true = None if truth is None else per_unit(truth, "the true label", item, item_names)
+    values = numbers(given[whole], "The rating") if is_numeric(given) else None
+    claims: list[Claim] = []
+    for chosen in [None] if values is not None else classes[len(classes) == 2 :]:
+        own = values if values is not None else 1.0 * (rating == classes.index(str(chosen)))
+        scale = _scale(
+            Ratings.averaged(item, rater, own, len(rater_names)), rater_names, own, chosen
+        )
+        scale = scale if tolerance is None else replace(scale, tolerance=tolerance)
+        claims += _claims(scale, by_rater, by_item, _true_values(true, classes, chosen))
+    first = np.unique(item * len(rater_names) + rater, return_index=True)[1]
+    distances = np.eye(len(classes))[rating] if values is None else values[:, None]
+    agreement = krippendorff_alpha(item[first], distances[first])
+    consensus = None
+    if len(classes) <= MOST_CLASSES:
+        consensus = Consensus(item_names, rater_names, classes, *fit(item, rater, rating))
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        blocks: list[Block] = [_overview(len(item), len(item_names), len(rater_names), agreement)]
+        for measure, title in _CHARTS.items():
+            blocks += verdict_chart(
+                measured(findings, measure),
+                title=title,
+                axis="Lean, in points" if scale.format == "points" else "Lean, on the rating scale",
+                label=_label,
+                format=scale.format,
+            )
+        return blocks + (_dawid_skene_blocks(consensus, findings) if consensus else [])
+
+    metrics: dict[str, Any] = {"krippendorff_alpha": agreement.model_dump(exclude_none=True)}
+    metrics |= {"consensus": consensus.labels} if consensus else {}
+    left_out = size - len(item)
+    warnings = [f"{left_out:,} rows with no item, rater or rating were left out."] * (left_out > 0)
+    return Evidence("Annotators", claims, draw, size, warnings, {"annotators": metrics})
+
+
+def _refuse_unusable(raters: int, classes: list[str], numeric: bool) -> None:
+    if not 2 <= raters <= MOST_RATERS:
+        raise EvenhandError(f"There are {raters:,} raters. The check takes 2 to {MOST_RATERS:,}.")
+    if len(classes) < 2:
+        raise EvenhandError(f"Every rating is {classes[0]!r}, so no rater can lean.")
+    if not numeric and len(classes) > MOST_CLASSES:
+        raise EvenhandError(
+            f"The ratings are text with {len(classes):,} values. Give numbers, or up to "
+            f"{MOST_CLASSES} classes."
+        )
+
+
+def _one_each(values: Any, name: str, unit: Codes, unit_names: list[str]) -> Any:
+    """The one value that each rater or item has, which some of its rows may leave blank."""
+    names, codes = categories(values, repr(name))
+    own = np.full(len(unit_names), -1)
+    np.maximum.at(own, unit, codes)
+    clash = (codes >= 0) & (codes != own[unit])
+    if clash.any():
+        row = clash.argmax()
+        raise EvenhandError(
+            f"{unit_names[unit[row]]!r} has both {names[codes[row]]!r} and "
+            f"{names[own[unit[row]]]!r} as {name}. A rater's group must be the same in all of that "
+            "rater's rows, and an item's in all of that item's."
+        )
+    return np.array([*names, None], object)[own]
+
+
+def _scale(ratings: Ratings, rater_names: list[str], values: Floats, chosen: str | None) -> Scale:
+    if chosen is not None:
+        noun = f"share of {chosen!r} ratings"
+        return Scale(ratings, rater_names, noun, "points", SHARE_OF_SCALE, chosen)
+    if np.isin(values, (0, 1)).all():
+        return Scale(ratings, rater_names, "share of positive ratings", "points", SHARE_OF_SCALE)
+    tolerance = float(f"{SHARE_OF_SCALE * np.ptp(values):.3g}")
+    return Scale(ratings, rater_names, "mean rating", "number", tolerance)
+
+
+def _true_values(true: Any, classes: list[str], chosen: str | None) -> Floats | None:
+    if true is None:
+        return None
+    if chosen is None:
+        as_number = {"True": 1, "False": 0}
+        return numbers([as_number.get(value, value) for value in true], "The true label")
+    for value in set(true) - {None}:
+        position_of(value, classes, "class", "the ratings")
+    return np.where(is_missing(true), np.nan, true == chosen)
+
+
+def _claims(
+    scale: Scale, by_rater: list[Grouping], by_item: list[Grouping], truth: Floats | None
+) -> list[Claim]:
+    rater_pairs = [(grouping, code) for grouping in by_rater for code in grouping.others()]
+    claims = [about.rater_group(scale, *pair) for pair in rater_pairs]
+    for items in by_item:
+        for code in items.others():
+            shared = about.item_group(scale, items, code, truth)
+            claims.append(replace(shared, worst_of=("item_group", items.attribute, code)))
+            claims += [about.rater_group_by_items(scale, *p, items, code) for p in rater_pairs]
+            claims += about.each_rater_by_items(scale, items, code)
+    alone = unassessed(KIND, "rater_lean", "Needs items that two or more raters rated.")
+    return claims + (about.each_rater(scale) or [replace(alone, worst_of="alone")])
+
+
+def _label(finding: Finding) -> str:
+    extras = [finding.feature, finding.details.get("class")]
+    return ", ".join([who(finding), *(str(extra) for extra in extras if extra)])
+
+
+def _overview(ratings: int, items: int, raters: int, agreement: Estimate) -> Table:
+    counts = [Column(name=name, format="count") for name in ("Ratings", "Items", "Raters")]
+    return Table(
+        title="Agreement",
+        columns=[*counts, Column(name="Krippendorff's alpha", format="number")],
+        rows=[[ratings, items, raters, agreement]],
+        caption="1 is full agreement and 0 is chance. Low agreement is noise, not by itself bias.",
+    )
+
+
+def _dawid_skene_blocks(consensus: Consensus, findings: list[Finding]) -> list[Block]:
+    leaning = sorted(measured(findings, "rater_lean"), key=severity)
+    return [
+        Heatmap(
+            title=f"How rater {finding.group} rates each class (Dawid-Skene)",
+            row_axis="Consensus",
+            column_axis="Rating given",
+            row_labels=consensus.classes,
+            column_labels=consensus.classes,
+            values=consensus.confusion[consensus.raters.index(finding.group)].tolist(),
+            format="percent",
+            caption="The consensus is the model's estimate, and shares any lean of the majority.",
+        )
+        for finding in leaning[:2]
+        if finding.group
+    ]

@@ -1,0 +1,181 @@
+"""Inherited bias: an upstream model's output per group, and the final gap's share through it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.data.measurement import scale_of
+from evenhand.checks.evidence import (
+    Check,
+    Claim,
+    Evidence,
+    measured,
+    unassessed,
+    verdict_chart,
+)
+from evenhand.checks.inputs import (
+    Columns,
+    Floats,
+    Grouping,
+    column,
+    groupings,
+    named,
+    numbers,
+    yes_or_no,
+)
+from evenhand.checks.prediction import at_most
+from evenhand.checks.rate_gaps import rate_chart
+from evenhand.checks.standardise import MOST_UNMATCHED, standardise
+from evenhand.checks.statistics import Linear
+from evenhand.core.blocks import Block, Series, XYChart
+from evenhand.core.errors import EvenhandError
+from evenhand.core.finding import Finding
+
+KIND = "data.inherited"
+FEWEST_ROWS, MOST_ROWS = 30, 10_000
+
+
+@Check
+def inherited(
+    upstream: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    truth: ArrayLike | None = None,
+    predictions: ArrayLike | None = None,
+    features: Columns | None = None,
+    name: str = "the upstream output",
+    reference: Mapping[str, object] | None = None,
+    seed: int = 0,
+) -> Evidence:
+    """Compare an upstream model's output between groups, and follow it into `predictions`.
+
+    With `truth`, what the upstream model tried to estimate, its error is judged, not its output.
+    `features` are the final model's other inputs, whose share of the gap is set aside first.
+    """
+    output = numbers(upstream, name)
+    size = len(output)
+    by = groupings(groups, size, reference)
+    judged = output if truth is None else output - numbers(truth, f"The truth of {name}", size)
+    if np.isnan(judged).all():
+        raise EvenhandError(f"No row has a value of {name} to compare.")
+    scale = scale_of(output, None)
+    pairs = [(grouping, code) for grouping in by for code in grouping.others()]
+    what = "output" if truth is None else "error"
+    claims = [_upstream_gap(judged, what, name, scale, *pair) for pair in pairs]
+    warnings = []
+    if truth is None:
+        warnings.append(
+            f"With no true values for {name}, a gap in it may reflect a real difference between "
+            "the groups. It is passed on either way."
+        )
+    if predictions is None:
+        needs = "How much of a final gap passes through the upstream output needs predictions."
+        claims.append(unassessed(KIND, "passed_on", needs, feature=name))
+    else:
+        final = yes_or_no(predictions, "The prediction", size)
+        given = named({} if features is None else features, "feature")
+        others = {n: column(v, repr(n), size) for n, v in given.items() if n != name}
+        claims += [_passed_on(final, {name: output}, others, *pair, seed) for pair in pairs]
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        if scale["format"] == "points":
+            blocks = rate_chart({"": output}, by, title=f"{name}, by group", axis="Share positive")
+        else:
+            blocks = [_quantiles(output, grouping, name) for grouping in by]
+        blocks += verdict_chart(
+            measured(findings, f"upstream_{what}"),
+            title=f"Gap in the upstream {what}",
+            axis="Group minus reference",
+            format=scale["format"],
+        )
+        return blocks + verdict_chart(
+            measured(findings, "passed_on"),
+            title=f"The part of the final gap that passes through {name}",
+            axis="Points of the gap in positive predictions",
+            caption="An input that is not listed, but goes with this one, is counted with it.",
+        )
+
+    return Evidence(f"Inherited from {name}", claims, draw, size, warnings)
+
+
+def _upstream_gap(
+    values: Floats, what: str, name: str, scale: dict[str, Any], grouping: Grouping, code: int
+) -> Claim:
+    found = Linear.gap(values, grouping.rows(code), grouping.rows(grouping.reference))
+    about = grouping.about(code)
+    return Claim(
+        kind=KIND,
+        measure=f"upstream_{what}",
+        interval=found.interval(rates=scale["format"] == "points"),
+        statement=(
+            f"The mean {'error of ' * (what == 'error')}{name} for {grouping.label(code)}, minus "
+            f"that for {about['reference']}, is"
+        ),
+        feature=name,
+        rows=min(found.sizes),
+        **about | scale,
+    )
+
+
+def _passed_on(
+    final: Floats,
+    upstream: dict[str, Any],
+    others: dict[str, Any],
+    grouping: Grouping,
+    code: int,
+    seed: int,
+) -> Claim:
+    """The gap among rows alike in the other inputs, less that among rows alike in all."""
+    (name,) = upstream
+    about = grouping.about(code) | {"feature": name}
+    others = {n: values for n, values in others.items() if n != grouping.attribute}
+    known = ~np.isnan(final)
+    sides = [at_most(known & grouping.rows(c), MOST_ROWS, seed) for c in (code, grouping.reference)]
+    if min(map(len, sides)) < FEWEST_ROWS:
+        needs = f"Needs {FEWEST_ROWS} rows in both {about['group']} and {about['reference']}."
+        return unassessed(KIND, "passed_on", needs, **about)
+    rows = np.concatenate(sides)
+    selected, in_group = final[rows] == 1, np.arange(len(rows)) < len(sides[0])
+    before, after = (
+        standardise(selected, in_group, {n: v[rows] for n, v in columns.items()}, seed)
+        for columns in (others, others | upstream)
+    )
+    unmatched = max(before.unmatched, after.unmatched)
+    if unmatched > MOST_UNMATCHED:
+        needs = (
+            f"Following {name} into the predictions needs overlap: {unmatched:.0%} of the rows of "
+            f"{about['reference']} have next to no like rows in {grouping.label(code)}."
+        )
+        return unassessed(KIND, "passed_on", needs, **about)
+    found = before.rate - after.rate
+    total = Linear.gap(final, grouping.rows(code), grouping.rows(grouping.reference)).value
+    return Claim(
+        kind=KIND,
+        measure="passed_on",
+        interval=found.interval(slack=unmatched),
+        statement=(
+            f"Of the gap of {100 * total:+.1f} points in positive predictions between "
+            f"{grouping.label(code)} and {about['reference']}, the part through {name} is"
+        ),
+        rows=min(found.sizes) if unmatched < 0.01 else None,
+        details={"total": total, "unmatched": unmatched},
+        **about,
+    )
+
+
+def _quantiles(output: Floats, grouping: Grouping, name: str) -> XYChart:
+    shares = np.linspace(0.02, 0.98, 25)
+    rows = {group: grouping.rows(c) & ~np.isnan(output) for c, group in enumerate(grouping.names)}
+    return XYChart(
+        title=f"{name}, by {grouping.attribute}",
+        x_axis="Percentile within the group",
+        y_axis=name,
+        series=[
+            Series(name=group, x=shares.tolist(), y=np.quantile(output[own], shares).tolist())
+            for group, own in rows.items()
+            if own.any()
+        ],
+        x_format="percent",
+    )

@@ -1,0 +1,257 @@
+"""Measurement bias: systematic error by group, device or observer, and missing values."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.evidence import Check, Claim, Evidence, band, verdict_chart, who
+from evenhand.checks.inputs import (
+    Codes,
+    Columns,
+    Floats,
+    Grouping,
+    categories,
+    column,
+    combinations,
+    groupings,
+    in_bands,
+    is_missing,
+    is_numeric,
+    named,
+    numbers,
+)
+from evenhand.checks.rate_gaps import rate_chart, rate_gaps
+from evenhand.checks.statistics import Linear
+from evenhand.core.blocks import Block, Series, XYChart
+from evenhand.core.errors import EvenhandError
+from evenhand.core.finding import Finding
+
+KIND = "data.measurement"
+TOLERATED_DEVIATIONS = 0.1
+
+
+def scale_of(values: Floats, tolerance: float | None) -> dict[str, Any]:
+    """A claim's format and tolerance: points for yes-or-no values, else the values' own unit."""
+    known = values[~np.isnan(values)]
+    if np.isin(known, (0, 1)).all():
+        return {"format": "points", "tolerance": tolerance}
+    if tolerance is None:
+        tolerance = float(f"{TOLERATED_DEVIATIONS * known.std():.2g}")
+    return {"format": "number", "tolerance": tolerance}
+
+
+@Check
+def measurement_error(
+    measured: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    truth: ArrayLike | None = None,
+    devices: ArrayLike | None = None,
+    name: str = "the measurement",
+    tolerance: float | None = None,
+    reference: Mapping[str, object] | None = None,
+) -> Evidence:
+    """Find systematic error against `truth`, or between `devices` (or observers).
+
+    `truth` is a reference instrument's reading, or a second device's, of the same row.
+    `tolerance` is in the measurement's unit: by default a tenth of a standard deviation.
+    """
+    readings = column(measured, name)
+    size = len(readings)
+    by = groupings(groups, size, reference)
+    by_device = [] if devices is None else groupings({"device": devices}, size)
+    if truth is None:
+        if not by_device:
+            raise EvenhandError(f"To check {name}, give its true values or each row's device.")
+        return _between_devices(numbers(readings, name), by, by_device[0], name, tolerance)
+    true = column(truth, f"The truth of {name}", size)
+    if (is_missing(readings) | is_missing(true)).all():
+        raise EvenhandError(f"No row has both {name} and its true value.")
+    if is_numeric(readings) or is_numeric(true):
+        values = numbers(readings, name), numbers(true, f"The truth of {name}")
+        return _against_truth(*values, by + by_device, name, tolerance)
+    return _misrecorded(readings, true, by + by_device, name)
+
+
+def _against_truth(
+    readings: Floats, truth: Floats, by: list[Grouping], name: str, tolerance: float | None
+) -> Evidence:
+    error = readings - truth
+    scale = scale_of(truth, tolerance) | {"kind": KIND, "feature": name}
+    rates = scale["format"] == "points"
+    overall = Linear.mean(error, np.ones(len(error), bool))
+    claims = [
+        Claim(
+            measure="mean_error",
+            interval=overall.interval(rates=rates),
+            statement=f"Over all rows, {name} exceeds the true value on average by",
+            rows=overall.sizes[0],
+            **scale,
+        )
+    ]
+    for grouping in by:
+        for code in grouping.others():
+            found = Linear.gap(error, grouping.rows(code), grouping.rows(grouping.reference))
+            about = grouping.about(code)
+            claims.append(
+                Claim(
+                    measure="error_gap",
+                    interval=found.interval(rates=rates),
+                    statement=(
+                        f"The mean error of {name} for {grouping.label(code)}, minus that for "
+                        f"{about['reference']}, is"
+                    ),
+                    rows=min(found.sizes),
+                    **about | scale,
+                )
+            )
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        chart = verdict_chart(
+            findings,
+            title=f"Systematic error of {name}",
+            axis="Measured minus true; for a group, beyond the reference's",
+            label=lambda f: who(f) if f.group else "All rows",
+            format=scale["format"],
+        )
+        return chart + ([] if rates else [_error_curve(error, truth, g, name) for g in by])
+
+    return Evidence(f"Error of {name}", claims, draw, len(error))
+
+
+def _error_curve(error: Floats, truth: Floats, grouping: Grouping, name: str) -> XYChart:
+    bands = in_bands(truth, name, len(truth), bands=6)
+    levels = [bands == level for level in np.unique(bands[bands >= 0])]
+    series = [
+        Series(
+            name=group,
+            x=[float(truth[level].mean()) for level in levels],
+            **band(
+                [
+                    Linear.mean(error, level & grouping.rows(code)).interval(rates=False)(1)
+                    for level in levels
+                ]
+            ),
+        )
+        for code, group in enumerate(grouping.names)
+    ]
+    return XYChart(
+        title=f"Error along the scale, by {grouping.attribute}",
+        x_axis="True value",
+        y_axis="Measured minus true",
+        series=series,
+        y_mark=0,
+        caption="Curves that coincide mean that the error follows the true value, not the group.",
+    )
+
+
+def _misrecorded(readings: Any, truth: Any, by: list[Grouping], name: str) -> Evidence:
+    codes = categories(np.concatenate([readings, truth], dtype=object), name)[1].reshape(2, -1)
+    wrong = np.where((codes < 0).any(axis=0), np.nan, codes[0] != codes[1])
+    what = f"The share of rows where {name} is wrong"
+    about = {"kind": KIND, "measure": "misrecorded", "feature": name}
+    claims = [claim for grouping in by for claim in rate_gaps(wrong, grouping, what=what, **about)]
+    chart = rate_chart({"": wrong}, by, title=what, axis="Share of rows")
+    return Evidence(f"Error of {name}", claims, lambda findings: chart, len(wrong))
+
+
+def _between_devices(
+    readings: Floats, by: list[Grouping], devices: Grouping, name: str, tolerance: float | None
+) -> Evidence:
+    if np.isnan(readings).all():
+        raise EvenhandError(f"{name} has no values.")
+    cells = combinations({g.attribute: g.codes for g in by}, len(readings))
+    scale = scale_of(readings, tolerance)
+    claims = []
+    for code in devices.others():
+        found = _offset(readings, devices, code, cells)
+        about = devices.about(code)
+        claims.append(
+            Claim(
+                kind=KIND,
+                measure="between_devices",
+                interval=found.interval(rates=scale["format"] == "points"),
+                statement=(
+                    f"Within the same groups, {name} from {about['group']} exceeds that from "
+                    f"{about['reference']} by"
+                ),
+                feature=name,
+                rows=min(found.sizes),
+                **about | scale,
+            )
+        )
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        return verdict_chart(
+            findings,
+            title=f"Offset of {name} between devices",
+            axis="Device minus the most used device",
+            format=scale["format"],
+        )
+
+    warning = (
+        f"With no true values of {name}, an offset between devices is an error only if, within "
+        "each group, the devices measured alike subjects."
+    )
+    return Evidence(f"Devices that measure {name}", claims, draw, len(readings), [warning])
+
+
+def _offset(readings: Floats, devices: Grouping, code: int, cells: Codes) -> Linear:
+    """A device's coefficient in a regression with a term per cell, and its HC3 influence."""
+    own = devices.rows(code)
+    used = (own | devices.rows(devices.reference)) & ~np.isnan(readings)
+    counts = np.maximum(np.bincount(cells, used), 1)[cells]
+
+    def centred(values: Floats) -> Floats:
+        values = np.where(used, values, 0.0)
+        return np.where(used, values - np.bincount(cells, values)[cells] / counts, 0.0)
+
+    x, y = centred(own.astype(float)), centred(readings)
+    sizes = (int((x > 0).sum()), int((x < 0).sum()))
+    if not sizes[0]:
+        return Linear(0.0, x, sizes)
+    slope = float(x @ y / (x @ x))
+    leverage = np.minimum(1 / counts + x**2 / (x @ x), 0.99)
+    return Linear(slope, x * (y - slope * x) / (1 - leverage) / (x @ x), sizes)
+
+
+@Check
+def missing_values(
+    features: Columns,
+    groups: Columns | ArrayLike,
+    *,
+    reference: Mapping[str, object] | None = None,
+) -> Evidence:
+    """Compare how often each feature is missing (None, NaN or empty) between groups."""
+    by = groupings(groups, None, reference)
+    size = len(by[0].codes)
+    absent = {
+        name: is_missing(column(values, repr(name), size)).astype(float)
+        for name, values in named(features, "feature").items()
+    }
+    gappy = {name: rows for name, rows in absent.items() if rows.any()}
+    claims = [
+        replace(claim, feature=name if gappy else None)
+        for name, rows in (gappy or {"any feature": np.zeros(size)}).items()
+        for grouping in by
+        for claim in rate_gaps(
+            rows, grouping, what=f"The share missing {name}", kind=KIND, measure="missing"
+        )
+    ]
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        if not gappy:
+            return []
+        commonest = dict(sorted(gappy.items(), key=lambda item: -item[1].sum())[:4])
+        title = "Missing values" if len(gappy) > 1 else f"Missing values of {next(iter(gappy))}"
+        return rate_chart(commonest, by, title=title, axis="Share of rows") + verdict_chart(
+            findings,
+            title="Gap in missing values",
+            axis="Group minus reference, in points",
+            label=lambda f: f"{f.feature}, {who(f)}",
+        )
+
+    return Evidence("Missing values", claims, draw, size)

@@ -1,0 +1,217 @@
+"""Sampling bias: the sample against its population, and who stayed in it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv
+
+from evenhand.checks.evidence import CHART_ROWS, Check, Claim, Evidence, measured, verdict_chart
+from evenhand.checks.inputs import Columns, Floats, Grouping, groupings, name_of, yes_or_no
+from evenhand.checks.rate_gaps import FOUR_FIFTHS, rate_chart, rate_gaps
+from evenhand.checks.statistics import Linear
+from evenhand.core.blocks import Block, IntervalChart, IntervalRow
+from evenhand.core.errors import EvenhandError, unknown_name
+from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
+from evenhand.core.intervals import ALPHA, proportion
+
+KIND = "data.sampling"
+Population = Mapping[str, Mapping[Any, float]]
+"""For each attribute, each group's share or head count."""
+
+
+@Check
+def population_shares(groups: Columns | ArrayLike, population: Population) -> Evidence:
+    """Compare each group's share of the rows with its share of the population.
+
+    The population's figures are taken as exact. The ratio is judged beside the gap, because
+    1% of the sample for 4% of the population is a small gap and a large bias.
+    """
+    by = groupings(groups, at_least=1)
+    claims = []
+    chart_rows = []
+    for grouping, shares in _expected_shares(by, population):
+        known = grouping.codes[grouping.codes >= 0]
+        counts = dict(zip(grouping.names, np.bincount(known).tolist(), strict=True))
+        for group, expected in shares.items():
+            count = counts.get(group, 0)
+            claims += _share_claims(grouping.attribute, group, count, len(known), expected)
+            label = f"{grouping.attribute}: {group}"
+            chart_rows += [
+                IntervalRow(label=label, series="Sample", estimate=proportion(count, len(known))),
+                IntervalRow(label=label, series="Population", estimate=Estimate(value=expected)),
+            ]
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        shares = IntervalChart(
+            title="Sample and population",
+            axis="Share",
+            rows=chart_rows[: 2 * CHART_ROWS],
+            format="percent",
+            bars=True,
+        )
+        ratios = verdict_chart(
+            measured(findings, "share_ratio"),
+            title="Representation",
+            axis="Share of the sample divided by share of the population",
+            format="number",
+        )
+        return [shares, *ratios]
+
+    return Evidence("Sample against population", claims, draw, len(by[0].codes))
+
+
+def _expected_shares(
+    by: list[Grouping], population: Population
+) -> list[tuple[Grouping, dict[str, float]]]:
+    attributes = {grouping.attribute: grouping for grouping in by}
+    found = []
+    for attribute, figures in population.items():
+        if attribute not in attributes:
+            raise unknown_name("attribute", attribute, attributes, where="the groups given")
+        sizes = {name_of(group): figure for group, figure in figures.items()}
+        for group in attributes[attribute].names:
+            if group not in sizes:
+                raise unknown_name("share for", group, sizes, where=f"the population's {attribute}")
+        total = sum(sizes.values())
+        if not all(0 < figure < math.inf for figure in sizes.values()):
+            raise EvenhandError(f"The population's figures for {attribute!r} must be above 0.")
+        if max(sizes.values()) < 1 and abs(total - 1) > 0.02:
+            raise EvenhandError(
+                f"The population's shares of {attribute!r} add up to {total:.3g}. Give every "
+                "group, so that they add up to 1, or give head counts."
+            )
+        found.append((attributes[attribute], {g: size / total for g, size in sizes.items()}))
+    return found
+
+
+def _share_claims(attribute: str, group: str, count: int, size: int, share: float) -> list[Claim]:
+    def against_population(shift: float, scale: float) -> Any:
+        def interval(comparisons: int) -> Estimate:
+            ends = (count / size, *_exact_interval(count, size, ALPHA / comparisons))
+            value, low, high = ((end - shift) / scale for end in ends)
+            return Estimate(value=value, low=low, high=high)
+
+        return interval
+
+    about: dict[str, Any] = {"kind": KIND, "attribute": attribute, "group": group, "rows": size}
+    about |= {"reference": "population", "details": {"sample": count / size, "population": share}}
+    lead = (
+        f"{attribute} = {group} is {count / size:.1%} of the rows and {share:.1%} of the population"
+    )
+    return [
+        Claim(
+            measure="share",
+            interval=against_population(share, 1),
+            statement=f"{lead}, a gap of",
+            **about,
+        ),
+        Claim(
+            measure="share_ratio",
+            interval=against_population(0, share),
+            statement=f"{lead}, a ratio of",
+            format="number",
+            neutral=1,
+            tolerance=FOUR_FIFTHS,
+            **about,
+        ),
+    ]
+
+
+def _exact_interval(count: int, size: int, alpha: float) -> tuple[float, float]:
+    """Clopper and Pearson's. Wilson's would call one row of a very rare group an excess."""
+    low = betaincinv(count, size - count + 1, alpha / 2) if count else 0.0
+    high = betaincinv(count + 1, size - count, 1 - alpha / 2) if count < size else 1.0
+    return float(low), float(high)
+
+
+def population_weights(groups: Columns, population: Population) -> Floats:
+    """Row weights that match every attribute's shares to the population's (raking)."""
+    by = groupings(groups, at_least=1)
+    margins = _expected_shares(by, population)
+    weights = np.ones(len(by[0].codes))
+    for _ in range(50):
+        for grouping, shares in margins:
+            known = grouping.codes >= 0
+            codes = grouping.codes[known]
+            wanted = np.array([shares[name] for name in grouping.names])
+            totals = np.bincount(codes, weights[known])
+            weights[known] *= (wanted / wanted.sum() * totals.sum() / totals)[codes]
+    return weights
+
+
+@Check
+def retention(
+    stayed: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    reference: Mapping[str, object] | None = None,
+) -> Evidence:
+    """Find self-selection and survivorship, from a row for everyone who was there at the start.
+
+    `stayed` says who answered, enrolled or survived. Boolean `labels`, if known for those who
+    left too, show how far keeping only the rest moves each group's base rate.
+    """
+    kept = yes_or_no(stayed, "`stayed`")
+    size = len(kept)
+    by = groupings(groups, size, reference)
+    claims = [
+        claim
+        for grouping in by
+        for measure in ("retention", "retention_ratio")
+        for claim in rate_gaps(
+            kept,
+            grouping,
+            what="The share that stayed in",
+            as_ratio=measure == "retention_ratio",
+            kind=KIND,
+            measure=measure,
+        )
+    ]
+    warnings = []
+    if labels is not None:
+        positive = yes_or_no(labels, "The label", size)
+        if np.isnan(positive[kept == 0]).any():
+            warnings.append(
+                "Some who left have no label, so how far their leaving moved the base rates "
+                "was not measured."
+            )
+        else:
+            claims += [
+                _survivor_shift(positive, kept, grouping, code)
+                for grouping in by
+                for code in range(len(grouping.names))
+            ]
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        return [
+            *rate_chart({"": kept}, by, title="Who stayed in", axis="Share of those at the start"),
+            *verdict_chart(
+                measured(findings, "survivorship"),
+                title="Base rate of those who stayed",
+                axis="Those who stayed minus everyone, in points",
+            ),
+        ]
+
+    return Evidence("Self-selection and survivorship", claims, draw, size, warnings)
+
+
+def _survivor_shift(positive: Floats, kept: Floats, grouping: Grouping, code: int) -> Claim:
+    rows = grouping.rows(code) & ~np.isnan(kept)
+    survivors, everyone = Linear.mean(positive, rows & (kept == 1)), Linear.mean(positive, rows)
+    return Claim(
+        kind=KIND,
+        measure="survivorship",
+        interval=(survivors - everyone).interval(),
+        statement=(
+            f"For {grouping.label(code)}, {survivors.value:.1%} of those who stayed are positive "
+            f"and {everyone.value:.1%} of everyone, a shift of"
+        ),
+        attribute=grouping.attribute,
+        group=grouping.names[code],
+        rows=everyone.sizes[0],
+    )

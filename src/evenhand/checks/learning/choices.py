@@ -1,0 +1,176 @@
+"""Inductive and hyper-parameter bias: how far the choice of learner moves the gaps."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from evenhand.checks.evidence import Check, Claim, Evidence, verdict_chart, who
+from evenhand.checks.inputs import Columns, Grouping, groupings, yes_or_no
+from evenhand.checks.learning.trials import RATES, Trials, Variant, every_gap
+from evenhand.core.blocks import Block, Cell, Column, Series, Table, XYChart
+from evenhand.core.errors import EvenhandError
+from evenhand.core.finding import Finding
+
+INDUCTIVE, HYPERPARAMETER = "learning.inductive", "learning.hyperparameter"
+Learners = Mapping[str, Any]
+"""scikit-learn classifiers by name."""
+
+
+def _usual_learners() -> tuple[Learners, Mapping[str, Learners]]:
+    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.tree import DecisionTreeClassifier
+
+    logistic, tree = LogisticRegression(), DecisionTreeClassifier(max_depth=6)
+    families = {
+        "logistic regression": logistic,
+        "decision tree": tree,
+        "random forest": RandomForestClassifier(30, min_samples_leaf=3),
+        "boosted trees": HistGradientBoostingClassifier(
+            max_iter=30, learning_rate=0.2, max_leaf_nodes=8, early_stopping=False
+        ),
+        "nearest neighbours": KNeighborsClassifier(9),
+    }
+    settings = {
+        "regularisation": {
+            "logistic regression": logistic,
+            "logistic regression, C = 0.01": LogisticRegression(C=0.01),
+        },
+        "class weights": {
+            "logistic regression": logistic,
+            "logistic regression, balanced": LogisticRegression(class_weight="balanced"),
+        },
+        "tree depth": {
+            "decision tree, depth 3": DecisionTreeClassifier(max_depth=3),
+            "decision tree": tree,
+            "decision tree, any depth": DecisionTreeClassifier(),
+        },
+    }
+    return families, settings
+
+
+@Check
+def learning_choices(
+    features: Columns | ArrayLike,
+    labels: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    families: Learners | None = None,
+    settings: Mapping[str, Learners] | None = None,
+    seeds: int = 5,
+    reference: Mapping[str, object] | None = None,
+    seed: int = 0,
+) -> Evidence:
+    """Train several learners, and test whether their gaps differ by more than seeds make them.
+
+    `families` maps names to classifiers. `settings` maps a hyper-parameter's name to such a
+    mapping, one classifier per value. With neither, five families and three settings are tried.
+    """
+    positive = yes_or_no(labels, "The label")
+    by = groupings(groups, len(positive), reference)
+    if families is None and settings is None:
+        families, settings = _usual_learners()
+    contests = [(INDUCTIVE, "model family", families)] if families is not None else []
+    contests += [(HYPERPARAMETER, name, learners) for name, learners in (settings or {}).items()]
+    variants: dict[str, Variant] = {}
+    for _, choice, learners in contests:
+        if len(learners) < 2:
+            raise EvenhandError(f"To compare by {choice}, give two or more classifiers.")
+        for name, learner in learners.items():
+            if variants.setdefault(name, Variant(learner)).learner is not learner:
+                raise EvenhandError(f"Two different classifiers are named {name!r}. Rename one.")
+    trials = Trials.run(features, positive, variants, seeds=seeds, seed=seed)
+    claims = [
+        _change(trials, kind, choice, pair, *gap)
+        for kind, choice, learners in contests
+        for gap in every_gap(by)
+        for pair in combinations(learners, 2)
+    ]
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        grouping = by[0]
+        code = max(grouping.others(), key=lambda other: grouping.rows(other).sum())
+        blocks: list[Block] = [_table(trials, grouping, code), _scatter(trials, grouping, code)]
+        for kind, title in ((INDUCTIVE, "model families"), (HYPERPARAMETER, "settings")):
+            blocks += verdict_chart(
+                [finding for finding in findings if finding.kind == kind],
+                title=f"The largest change in each gap between {title}",
+                axis="Change in the gap, in points",
+                label=lambda f: f"{who(f)}, {RATES[str(f.measure)]}",
+                caption="Intervals cover the spread across seeds and the luck of the test rows.",
+            )
+        return blocks
+
+    return Evidence("Model families and settings", claims, draw, len(positive))
+
+
+def _change(
+    trials: Trials,
+    kind: str,
+    choice: str,
+    pair: tuple[str, str],
+    rate: str,
+    grouping: Grouping,
+    code: int,
+) -> Claim:
+    first, second = (trials.gap(name, rate, grouping, code) for name in pair)
+    about, spread = grouping.about(code), max(first.spread, second.spread)
+    return Claim(
+        kind=kind,
+        measure=rate,
+        interval=(second - first).interval(),
+        statement=(
+            f"The {RATES[rate]} gap of {grouping.label(code)} against {about['reference']} is "
+            f"{100 * first.mean.value:+.1f} points with “{pair[0]}” and "
+            f"{100 * second.mean.value:+.1f} with “{pair[1]}”, where seeds move it by "
+            f"{100 * spread:.1f}: a change of"
+        ),
+        worst_of=(kind, rate, grouping.attribute, code),
+        details={"choice": choice, "from": pair[0], "to": pair[1], "seed_spread": spread},
+        **about,
+    )
+
+
+def _table(trials: Trials, grouping: Grouping, code: int) -> Table:
+    rows: list[list[Cell]] = []
+    for name in trials.predictions:
+        accuracy = trials.accuracy(name)
+        gaps = [trials.gap(name, rate, grouping, code).interval()(1) for rate in RATES]
+        rows.append([name, float(accuracy.mean()), float(accuracy.std(ddof=1)), *gaps])
+    return Table(
+        title=f"Each learner's gaps, for {grouping.label(code)}",
+        columns=[
+            Column(name="Learner"),
+            Column(name="Accuracy", format="percent"),
+            Column(name="SD over seeds", format="percent"),
+            *(Column(name=f"Gap in {name}", format="points") for name in RATES.values()),
+        ],
+        rows=rows,
+        caption=(
+            f"Each seed trains on {trials.training_rows:,} rows; all are tested on the same "
+            f"{len(trials.test):,}. 95% intervals, not corrected."
+        ),
+    )
+
+
+def _scatter(trials: Trials, grouping: Grouping, code: int) -> XYChart:
+    return XYChart(
+        title=f"Accuracy and the selection gap of {grouping.label(code)}",
+        x_axis="Accuracy",
+        y_axis=f"Group minus {grouping.names[grouping.reference]}",
+        series=[
+            Series(
+                name=name,
+                x=trials.accuracy(name).tolist(),
+                y=trials.gap(name, "selection", grouping, code).by_seed.tolist(),
+                style="points",
+            )
+            for name in trials.predictions
+        ],
+        x_format="percent",
+        y_format="points",
+        caption="One point per seed.",
+    )

@@ -1,0 +1,248 @@
+"""Counterfactual error rates: a gap's direct, indirect and spurious parts.
+
+The definitions are Zhang and Bareinboim's (2018). With Q(a, b, c) the error rate when the model
+sees group a, the mediators are group b's and the confounders group c's (1 the group, 0 the
+reference), the parts are Q100 - Q000, Q110 - Q100 and Q111 - Q110. They add up to the gap, so
+the last two have the opposite sign to the paper's, which subtracts them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.evidence import Check, Claim, Evidence, unassessed, verdict_chart, who
+from evenhand.checks.inputs import Columns, Grouping, Mask, column, groupings, named, yes_or_no
+from evenhand.checks.prediction import at_most
+from evenhand.checks.standardise import MOST_UNMATCHED, Standardised, standardise
+from evenhand.checks.statistics import Linear
+from evenhand.core.blocks import Block, Cell, Column, Series, Table, Text, XYChart
+from evenhand.core.errors import EvenhandError, unknown_name
+from evenhand.core.finding import Finding
+from evenhand.core.progress import progress
+
+KIND = "model.causal"
+FEWEST_ROWS, MOST_ROWS = 30, 20_000
+Graph = Literal["label-causes-mediators", "mediators-cause-label"]
+
+
+@dataclass(frozen=True)
+class _Split:
+    """One error rate's gap for one group, and the two steps between its ends."""
+
+    title: str
+    in_group: Mask
+    reference: Linear
+    on_both: Standardised
+    on_confounders: Standardised
+    own: Linear
+
+
+@Check
+def causal_error_rates(
+    labels: ArrayLike,
+    predictions: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    mediators: Columns | None = None,
+    confounders: Columns | None = None,
+    graph: Graph | None = None,
+    reference: Mapping[str, object] | None = None,
+    seed: int = 0,
+) -> Evidence:
+    """Split the FPR and FNR gaps into direct, indirect and spurious parts.
+
+    The group causes the `mediators`; `confounders` go with the group without being caused by it.
+    `graph` says which way the label and the mediators are linked. No data can tell, and where
+    mediators cause the label, only the sum of the indirect and spurious parts is identified.
+    """
+    truth = yes_or_no(labels, "The label")
+    size = len(truth)
+    predicted = yes_or_no(predictions, "The prediction", size)
+    by = groupings(groups, size, reference)
+    through, beside = (
+        {n: column(v, repr(n), size) for n, v in named({} if given is None else given, "").items()}
+        for given in (mediators, confounders)
+    )
+    _check_graph(through, beside, graph, by)
+    separable = not through or graph == "label-causes-mediators"
+    cases = [(g, code, label) for g in by for code in g.others() for label in (0, 1)]
+    claims: list[Claim] = []
+    splits = []
+    with progress("Splitting the error rates", len(cases)) as advance:
+        for grouping, code, label in cases:
+            rate, about = ("fpr", "fnr")[label], grouping.about(code)
+            known = (truth == label) & ~np.isnan(predicted)
+            sides = [
+                at_most(known & grouping.rows(c), MOST_ROWS, seed)
+                for c in (code, grouping.reference)
+            ]
+            if min(map(len, sides)) < FEWEST_ROWS:
+                needs = (
+                    f"Splitting the {rate.upper()} gap needs {FEWEST_ROWS} rows labelled "
+                    f"{('negative', 'positive')[label]} in both {about['group']} and "
+                    f"{about['reference']}."
+                )
+                claims.append(unassessed(KIND, f"{rate}_direct", needs, **about))
+            else:
+                title = f"{rate.upper()}, {grouping.attribute}: {about['group']}"
+                splits.append(_split(title, predicted != label, sides, through, beside, seed))
+                claims += _claims(splits[-1], rate, grouping, code, through, beside, separable)
+            advance(1)
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        chart = verdict_chart(
+            findings,
+            title="The parts of each gap",
+            axis="Part of the gap, in points",
+            label=lambda f: f"{who(f)}, {str(f.measure)[:3].upper()} {str(f.measure)[4:]}".replace(
+                "_and_", " and "
+            ),
+        )
+        overlap = [_overlap_table(splits), *map(_overlap_chart, splits[:2])] if splits else []
+        return [_assumptions(through, beside, graph), *chart, *overlap]
+
+    return Evidence("Counterfactual error rates", claims, draw, size)
+
+
+def _check_graph(through: Columns, beside: Columns, graph: str | None, by: list[Grouping]) -> None:
+    if not through and not beside:
+        raise EvenhandError("State the graph: name at least one mediator or confounder.")
+    if graph is not None and graph not in get_args(Graph):
+        raise unknown_name("graph", graph, get_args(Graph))
+    if through and graph is None:
+        raise EvenhandError(
+            "State the graph: label-causes-mediators or mediators-cause-label. The parts add up "
+            "under either, so the data cannot choose for you."
+        )
+    roles = [*through, *beside, *(grouping.attribute for grouping in by)]
+    for name in roles:
+        if roles.count(name) > 1:
+            raise EvenhandError(f"{name!r} has two roles in the graph. Give it one.")
+
+
+def _split(
+    title: str, wrong: Mask, sides: list[Any], through: Columns, beside: Columns, seed: int
+) -> _Split:
+    rows = np.concatenate(sides)
+    in_group, wrong = np.arange(len(rows)) < len(sides[0]), wrong[rows]
+
+    def on(columns: Any) -> Standardised:
+        return standardise(wrong, in_group, {n: v[rows] for n, v in columns.items()}, seed)
+
+    on_confounders = on(beside)
+    on_both = on({**through, **beside}) if through else on_confounders
+    base, own = (Linear.mean(wrong.astype(float), side) for side in (~in_group, in_group))
+    sizes = own.sizes + base.sizes
+    base, own = (Linear(rate.value, rate.influence, sizes) for rate in (base, own))
+    return _Split(title, in_group, base, on_both, on_confounders, own)
+
+
+def _claims(
+    split: _Split,
+    rate: str,
+    grouping: Grouping,
+    code: int,
+    through: Columns,
+    beside: Columns,
+    separable: bool,
+) -> list[Claim]:
+    both, some = split.on_both, split.on_confounders
+    mediators, confounders = ", ".join(through), ", ".join(beside)
+    parts = {"direct": (both.rate - split.reference, both.unmatched, "direct part")}
+    if not separable:
+        words = f"part that goes with {', '.join([*through, *beside])}"
+        parts["indirect_and_spurious"] = (split.own - both.rate, both.unmatched, words)
+    if separable and through:
+        unmatched = max(both.unmatched, some.unmatched)
+        parts["indirect"] = (some.rate - both.rate, unmatched, f"indirect part, via {mediators},")
+    if separable and beside:
+        words = f"spurious part, via {confounders},"
+        parts["spurious"] = (split.own - some.rate, some.unmatched, words)
+    about, total = grouping.about(code), split.own.value - split.reference.value
+    claims = []
+    for part, (found, unmatched, words) in parts.items():
+        if unmatched > MOST_UNMATCHED:
+            needs = (
+                f"The {rate.upper()} gap's {words} needs overlap: {unmatched:.0%} of the rows of "
+                f"{about['reference']} have next to no like rows in {grouping.label(code)}."
+            )
+            claims.append(unassessed(KIND, f"{rate}_{part}", needs, **about))
+            continue
+        claims.append(
+            Claim(
+                kind=KIND,
+                measure=f"{rate}_{part}",
+                interval=found.interval(slack=unmatched),
+                statement=(
+                    f"Of the {rate.upper()} gap of {100 * total:+.1f} points between "
+                    f"{grouping.label(code)} and {about['reference']}, under the stated graph, "
+                    f"the {words} is"
+                ),
+                rows=min(found.sizes) if unmatched < 0.01 else None,
+                details={"total": total, "unmatched": unmatched},
+                **about,
+            )
+        )
+    return claims
+
+
+def _assumptions(through: Columns, beside: Columns, graph: str | None) -> Text:
+    said = ["These parts are causes only if the stated graph is true, which no data can confirm."]
+    if through:
+        said.append(f"The group causes {', '.join(through)}, and nothing hidden also causes them.")
+    if beside:
+        said.append(f"The group does not cause {', '.join(beside)}.")
+    if through and graph == "mediators-cause-label":
+        said.append("The mediators cause the label, so indirect and spurious cannot be separated.")
+    elif through:
+        said.append("No mediator causes the label.")
+    said.append("The model reads nothing else: any other input's share counts as direct.")
+    return Text(text=" ".join(said), tone="warning")
+
+
+def _overlap_table(splits: list[_Split]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            split.title,
+            split.own.value - split.reference.value,
+            split.own.sizes[0],
+            split.on_both.rate.sizes[0],
+            split.on_both.unmatched,
+        ]
+        for split in splits
+    ]
+    return Table(
+        title="Overlap",
+        columns=[
+            Column(name="Gap"),
+            Column(name="Total", format="points"),
+            Column(name="Group's rows", format="count"),
+            Column(name="Effective after matching", format="count"),
+            Column(name="Reference unmatched", format="percent"),
+        ],
+        rows=rows,
+        caption="Each interval is widened by the unmatched share, whose errors cannot be known.",
+    )
+
+
+def _overlap_chart(split: _Split) -> XYChart:
+    edges = np.linspace(0, 1, 21)
+    series = [
+        Series(
+            name=name,
+            x=((edges[1:] + edges[:-1]) / 2).tolist(),
+            y=(np.histogram(split.on_both.propensity[rows], edges)[0] / rows.sum()).tolist(),
+        )
+        for name, rows in (("Group", split.in_group), ("Reference", ~split.in_group))
+    ]
+    return XYChart(
+        title=f"Overlap for {split.title}",
+        x_axis="Chance of being in the group, given mediators and confounders",
+        y_axis="Share of rows",
+        series=series,
+        x_format="percent",
+        y_format="percent",
+    )

@@ -1,0 +1,66 @@
+"""How often something happens in each group: the claims, and the chart of the rates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evenhand.checks.evidence import CHART_ROWS, Claim
+from evenhand.checks.inputs import Floats, Grouping
+from evenhand.checks.statistics import gap, rate, ratio, undefined
+from evenhand.core.blocks import Block, IntervalChart, IntervalRow
+
+FOUR_FIFTHS = 0.2
+
+
+def rate_gaps(
+    events: Floats, grouping: Grouping, *, what: str, as_ratio: bool = False, **fields: Any
+) -> list[Claim]:
+    """Compare each group's rate with the reference's. `what` names it: "The share covered"."""
+    reference = rate(events, grouping.rows(grouping.reference))
+    base = reference(1)
+    claims = []
+    for code in grouping.others():
+        own = rate(events, grouping.rows(code))
+        share = own(1)
+        about = grouping.about(code) | fields
+        if share.value is None or base.value is None:
+            empty = grouping.label(code if share.value is None else grouping.reference)
+            reason = f"{what} is unknown for {empty}: it has no rows with a value."
+            claims.append(Claim(interval=undefined(reason), statement="", **about))
+            continue
+        if as_ratio:
+            about |= {"neutral": 1, "tolerance": FOUR_FIFTHS, "format": "number"}
+        claims.append(
+            Claim(
+                interval=(ratio if as_ratio else gap)(own, reference),
+                statement=(
+                    f"{what} is {share.value:.1%} for {grouping.label(code)} and {base.value:.1%} "
+                    f"for {about['reference']}, a {'ratio' if as_ratio else 'gap'} of"
+                ),
+                rows=int(min(share.denominator or 0, base.denominator or 0)),
+                **about,
+            )
+        )
+    return claims
+
+
+def rate_chart(
+    series: Mapping[str, Floats], by: Sequence[Grouping], *, title: str, axis: str
+) -> list[Block]:
+    """Each group's rate with its 95% interval, one colour per series."""
+    groups = [(grouping, code) for grouping in by for code in range(len(grouping.names))]
+    rows = [
+        IntervalRow(
+            label=f"{grouping.attribute}: {grouping.names[code]}",
+            series=name if len(series) > 1 else "",
+            estimate=rate(events, grouping.rows(code))(1),
+        )
+        for grouping, code in groups[:CHART_ROWS]
+        for name, events in series.items()
+    ]
+    cut = f"The first {CHART_ROWS} of {len(groups)} groups. " if len(groups) > CHART_ROWS else ""
+    caption = f"{cut}95% intervals, not corrected."
+    return [
+        IntervalChart(
+            title=title, axis=axis, rows=rows, format="percent", bars=True, caption=caption
+        )
+    ]

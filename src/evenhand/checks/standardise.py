@@ -1,0 +1,68 @@
+"""What a group's rate would be if its covariates were distributed as the reference's are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from evenhand.checks.inputs import Columns, Floats, Mask, combinations
+from evenhand.checks.prediction import Design, deal, log_odds
+from evenhand.checks.statistics import Linear
+
+FOLDS = 4
+LARGEST_WEIGHT = 50
+"""A reference row is unmatched where such rows are this many times rarer in the group."""
+MOST_UNMATCHED = 0.2
+_ROWS_PER_CELL = 30
+
+
+@dataclass(frozen=True)
+class Standardised:
+    rate: Linear
+    unmatched: float
+    """The share of reference rows with next to no like rows in the group."""
+    propensity: Floats
+    """Each row's chance of being in the group, given its covariates."""
+
+
+def standardise(outcome: Mask, in_group: Mask, covariates: Columns, seed: int) -> Standardised:
+    """The doubly robust (AIPW) estimate. Every row is in the group or in the reference.
+
+    Few distinct covariate values are matched exactly. Otherwise the outcome and the group are
+    each predicted from the other folds' rows.
+    """
+    size, own, others = len(outcome), int(in_group.sum()), int((~in_group).sum())
+    if not covariates:
+        rate = Linear.mean(outcome.astype(float), in_group)
+        return Standardised(Linear(rate.value, rate.influence, (own, others)), 0, np.zeros(size))
+    cells = combinations(covariates, size)
+    if (cells.max() + 1) * _ROWS_PER_CELL <= own:
+        members = np.bincount(cells, in_group)
+        propensity = (members / np.bincount(cells))[cells]
+        hits = np.bincount(cells, outcome & in_group)
+        expected = np.where(members, hits / np.maximum(members, 1), outcome[in_group].mean())[cells]
+    else:
+        expected, propensity = _cross_fitted(outcome, in_group, covariates, seed)
+    weight = (1 - propensity) / np.maximum(propensity, 1e-12) * own / others
+    unmatched = float((weight[~in_group] > LARGEST_WEIGHT).mean())
+    weight = np.minimum(weight, LARGEST_WEIGHT) * in_group
+    weight /= max(weight.sum(), 1e-12)
+    plug_in = Linear.mean(expected, ~in_group)
+    correction = float(weight @ (outcome - expected))
+    influence = plug_in.influence + weight * (outcome - expected - correction)
+    effective = max(int(1 / max(weight @ weight, 1 / own)), 1)
+    rate = Linear(plug_in.value + correction, influence, (effective, others))
+    return Standardised(rate, unmatched, propensity)
+
+
+def _cross_fitted(
+    outcome: Mask, in_group: Mask, covariates: Columns, seed: int
+) -> tuple[Floats, Floats]:
+    design = Design.of(covariates, len(outcome))
+    fold = deal(2 * in_group + outcome, FOLDS, seed)
+    expected, propensity = np.zeros((2, len(outcome)))
+    for k in range(FOLDS):
+        test = fold == k
+        expected[test] = expit(log_odds(design, outcome, in_group & ~test, test))
+        propensity[test] = expit(log_odds(design, in_group, ~test, test))
+    return expected, propensity

@@ -1,0 +1,174 @@
+"""Intervals that several checks share. Each waits for the report's number of comparisons."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from evenhand.checks.evidence import Interval
+from evenhand.checks.inputs import Floats, Mask
+from evenhand.core.estimate import Estimate
+from evenhand.core.intervals import ALPHA, critical_z, difference, proportion, wilson
+
+
+def undefined(reason: str) -> Interval:
+    return lambda comparisons: Estimate.undefined(reason)
+
+
+def rate(events: Floats, rows: Mask) -> Interval:
+    """The share of `rows` with the event, leaving out those where it is NaN."""
+    known = events[rows & ~np.isnan(events)]
+    hits, size = int(known.sum()), len(known)
+    return lambda comparisons: proportion(hits, size, comparisons=comparisons)
+
+
+def gap(first: Interval, second: Interval) -> Interval:
+    return lambda comparisons: difference(first(comparisons), second(comparisons))
+
+
+def ratio(first: Interval, second: Interval) -> Interval:
+    """The ratio of two independent rates (MOVER-R, Donner and Zou 2012)."""
+
+    def interval(comparisons: int) -> Estimate:
+        top, bottom = first(comparisons), second(comparisons)
+        a, a_low, a_high = top.value or 0, top.low or 0, top.high or 0
+        b, b_low, b_high = bottom.value or 0, bottom.low or 0, bottom.high or 0
+        if top.value is None or b == 0:
+            return Estimate.undefined("The reference group's rate is zero, so there is no ratio.")
+
+        def root(a_end: float, b_end: float) -> float:
+            product = a_end * (2 * a - a_end) * b_end * (2 * b - b_end)
+            return a * b + math.sqrt(max((a * b) ** 2 - product, 0))
+
+        # The lower end is rationalised, which avoids 0/0 when b_high is twice b.
+        low = a_low * (2 * a - a_low) / root(a_low, b_high) if a else 0.0
+        return Estimate(value=a / b, low=low, high=root(a_high, b_low) / (b_low * (2 * b - b_low)))
+
+    return interval
+
+
+def student(
+    value: float,
+    variance: float,
+    freedom: float,
+    *,
+    sizes: Sequence[float] = (),
+    slack: float = 0.0,
+) -> Interval:
+    """A t interval, widened on each side by `slack`.
+
+    A rate of 0 in a few rows has no observed variance. For each of the `sizes` of the samples
+    behind a rate, the variance gains the term that gives Wilson's bound in that case.
+    """
+
+    def interval(comparisons: int) -> Estimate:
+        if freedom < 1:
+            return Estimate(value=value, reason="One observation gives no interval.")
+        z = critical_z(comparisons)
+        floor = sum((z / (size + z * z)) ** 2 for size in sizes)
+        t = -stdtrit(freedom, ALPHA / (2 * comparisons))
+        reach = t * math.sqrt(variance + floor) + slack
+        return Estimate(value=value, low=value - reach, high=value + reach)
+
+    return interval
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A statistic with each row's influence on it, so that differences stay paired."""
+
+    value: float
+    influence: Floats
+    sizes: tuple[int, ...]
+
+    @classmethod
+    def mean(cls, values: Floats, rows: Mask) -> "Linear":
+        """The mean over `rows`, leaving out NaN. With no row left, `empty` is true."""
+        rows = rows & ~np.isnan(values)
+        size = int(rows.sum())
+        value = float(values[rows].mean()) if size else 0.0
+        scale = math.sqrt(max(size * (size - 1), 1))
+        return cls(value, np.where(rows, values - value, 0) / scale, (size,))
+
+    @classmethod
+    def gap(cls, values: Floats, rows: Mask, reference: Mask) -> "Linear":
+        first, second = cls.mean(values, rows), cls.mean(values, reference)
+        sizes = first.sizes + second.sizes
+        return cls(first.value - second.value, first.influence - second.influence, sizes)
+
+    def __sub__(self, other: "Linear") -> "Linear":
+        """The difference of two statistics of the same samples."""
+        sizes = tuple(map(min, self.sizes, other.sizes))
+        return Linear(self.value - other.value, self.influence - other.influence, sizes)
+
+    @property
+    def empty(self) -> bool:
+        return min(self.sizes) == 0
+
+    @property
+    def variance(self) -> float:
+        return float(self.influence @ self.influence)
+
+    def interval(self, *, rates: bool = True, slack: float = 0.0) -> Interval:
+        """The degrees of freedom are the smallest sample's, which errs on the wide side."""
+        if self.empty:
+            return undefined("A group has no rows to compare.")
+        sizes = self.sizes if rates else ()
+        return student(self.value, self.variance, min(self.sizes) - 1, sizes=sizes, slack=slack)
+
+
+@dataclass(frozen=True)
+class Auc:
+    """The area under the ROC curve, with DeLong's variance."""
+
+    value: float
+    variance: float
+    positives: float
+    negatives: float
+
+    @classmethod
+    def of(cls, scores: Floats, positive: Mask) -> "Auc":
+        ones = positive.astype(float)
+        return cls.of_counts(scores, ones, 1 - ones)
+
+    @classmethod
+    def of_counts(cls, scores: Floats, positives: Floats, negatives: Floats) -> "Auc":
+        """From the number of rows of each class at each score. Both classes must occur."""
+        rank = np.unique(scores, return_inverse=True)[1]
+        ones, zeros = np.bincount(rank, positives), np.bincount(rank, negatives)
+        m, n = float(ones.sum()), float(zeros.sum())
+        beaten = (np.cumsum(zeros) - zeros / 2) / n
+        beaten_by = 1 - (np.cumsum(ones) - ones / 2) / m
+        value = float(ones @ beaten) / m
+        variance = ones @ (beaten - value) ** 2 / (m * max(m - 1, 1))
+        variance += zeros @ (beaten_by - value) ** 2 / (n * max(n - 1, 1))
+        return cls(min(value, 1.0), float(variance), m, n)
+
+    @classmethod
+    def across(cls, folds: Sequence["Auc"]) -> "Auc":
+        """The mean over folds. Pooling their scores instead would pull the AUC below 0.5."""
+        return cls(
+            float(np.mean([fold.value for fold in folds])),
+            sum(fold.variance for fold in folds) / len(folds) ** 2,
+            sum(fold.positives for fold in folds),
+            sum(fold.negatives for fold in folds),
+        )
+
+    def interval(self, *, cross_validated: bool = False) -> Interval:
+        """Wilson's interval, at an effective size never above that of a rank test.
+
+        Cross-validation uses each pair of rows twice, once in each role, which doubles the
+        variance where there is no signal. There an AUC under 0.5 is noise, and reads as 0.5.
+        """
+        size = 3 * self.positives * self.negatives / (self.positives + self.negatives + 1)
+        if self.variance > 0 and 0 < self.value < 1:
+            size = min(size, self.value * (1 - self.value) / self.variance)
+        value = max(self.value, 0.5) if cross_validated else self.value
+
+        def interval(comparisons: int) -> Estimate:
+            low, high = wilson(value, size / (1 + cross_validated), critical_z(comparisons))
+            return Estimate(value=value, low=max(low, 0.5) if cross_validated else low, high=high)
+
+        return interval

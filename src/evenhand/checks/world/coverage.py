@@ -1,0 +1,52 @@
+"""Coverage bias: who, of everyone on a reference list, made it into the collection."""
+
+from collections.abc import Mapping
+
+from numpy.typing import ArrayLike
+
+from evenhand.checks.evidence import Check, Evidence, measured, verdict_chart
+from evenhand.checks.inputs import Columns, groupings, yes_or_no
+from evenhand.checks.rate_gaps import rate_chart, rate_gaps
+from evenhand.core.blocks import Block
+from evenhand.core.finding import Finding
+
+
+@Check
+def coverage(
+    covered: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    reference: Mapping[str, object] | None = None,
+) -> Evidence:
+    """Compare the share of each group that is covered. There is one row per entry of the list.
+
+    The ratio is judged beside the gap, because 1% against 3% is a small gap and a large bias.
+    """
+    found = yes_or_no(covered, "`covered`")
+    by = groupings(groups, len(found), reference)
+    claims = [
+        claim
+        for grouping in by
+        for measure in ("gap", "ratio")
+        for claim in rate_gaps(
+            found,
+            grouping,
+            what="The share of the list that is covered",
+            as_ratio=measure == "ratio",
+            kind="world.coverage",
+            measure=measure,
+        )
+    ]
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        return [
+            *rate_chart({"": found}, by, title="Covered, by group", axis="Share of the list"),
+            *verdict_chart(
+                measured(findings, "ratio"),
+                title="Chance of being covered",
+                axis="Group divided by reference",
+                format="number",
+            ),
+        ]
+
+    return Evidence("Coverage", claims, draw, len(found))

@@ -1,0 +1,226 @@
+"""Historical bias: what the labels say of each group, and what corrected labels would say."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.evidence import (
+    Check,
+    Claim,
+    Evidence,
+    measured,
+    unassessed,
+    verdict_chart,
+    who,
+)
+from evenhand.checks.inputs import (
+    Codes,
+    Columns,
+    Floats,
+    Grouping,
+    combinations,
+    groupings,
+    in_bands,
+    named,
+    yes_or_no,
+)
+from evenhand.checks.rate_gaps import rate_chart, rate_gaps
+from evenhand.checks.statistics import Linear, gap
+from evenhand.core.blocks import Block, IntervalChart, IntervalRow
+from evenhand.core.finding import Finding
+from evenhand.core.intervals import proportion
+
+KIND = "world.historical"
+
+
+@Check
+def base_rates(
+    labels: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    strata: Columns | ArrayLike | None = None,
+    reference: Mapping[str, object] | None = None,
+    outcome: str = "positive",
+) -> Evidence:
+    """Compare the share of positive labels between groups, overall and within `strata`.
+
+    `labels` are booleans, and `outcome` names the true ones. Numeric strata with more than
+    20 values are cut at their deciles.
+    """
+    positive = yes_or_no(labels, "The label")
+    size = len(positive)
+    by = groupings(groups, size, reference)
+    what = f"The share labelled {outcome}"
+    claims = [
+        claim
+        for grouping in by
+        for claim in rate_gaps(positive, grouping, what=what, kind=KIND, measure="base_rate")
+    ]
+    columns = {} if strata is None else named(strata, "stratum")
+    if columns:
+        bands = {name: in_bands(values, repr(name), size) for name, values in columns.items()}
+        cells = combinations(bands, size)
+        claims += [
+            _within_strata(positive, grouping, code, cells, ", ".join(columns), what)
+            for grouping in by
+            for code in grouping.others()
+        ]
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        return [
+            *rate_chart({"": positive}, by, title=f"{what}, by group", axis="Share of rows"),
+            *verdict_chart(
+                sorted(findings, key=who),
+                title="Gap in the base rate",
+                axis="Group minus reference, in points",
+                label=lambda f: who(f) + (", within strata" if f.feature else ""),
+                caption="A gap describes the labels. It does not say why they differ.",
+            ),
+        ]
+
+    return Evidence(f"Base rates of {outcome} labels", claims, draw, size)
+
+
+def _within_strata(
+    positive: Floats, grouping: Grouping, code: int, cells: Codes, strata: str, what: str
+) -> Claim:
+    """The Mantel-Haenszel risk difference, with Newcombe's interval at the effective sizes."""
+    about = grouping.about(code) | {"feature": strata}
+    sides = [grouping.rows(side) & ~np.isnan(positive) for side in (code, grouping.reference)]
+    sizes = np.array([np.bincount(cells, rows) for rows in sides])
+    hits = np.array([np.bincount(cells, rows & (positive == 1)) for rows in sides])
+    shared = (sizes > 0).all(axis=0)
+    if not shared.any():
+        needs = f"No stratum of {strata} holds both {about['group']} and {about['reference']}."
+        return unassessed(KIND, "base_rate_within_strata", needs, **about)
+    compared = float(sizes[0, shared].sum() / sizes[0].sum())
+    sizes, hits = sizes[:, shared], hits[:, shared]
+    weights = sizes.prod(axis=0) / sizes.sum(axis=0)
+    weights /= weights.sum()
+    own, base = np.clip((hits / sizes) @ weights, 0, 1)
+    own_size, base_size = 1 / ((1 / sizes) @ weights**2)
+    return Claim(
+        kind=KIND,
+        measure="base_rate_within_strata",
+        interval=gap(
+            lambda m: proportion(own, 1, comparisons=m, effective_size=own_size),
+            lambda m: proportion(base, 1, comparisons=m, effective_size=base_size),
+        ),
+        statement=(
+            f"Among rows alike in {strata} ({compared:.0%} of the group has a match), "
+            f"{what.lower()[0]}{what[1:]} is {own:.1%} for {grouping.label(code)} and "
+            f"{base:.1%} for {about['reference']}, a gap of"
+        ),
+        rows=int(sizes.sum(axis=1).min()),
+        details={"strata_compared": int(shared.sum()), "share_of_group_compared": compared},
+        **about,
+    )
+
+
+@Check
+def corrected_labels(
+    labels: ArrayLike,
+    corrected: ArrayLike,
+    groups: Columns | ArrayLike,
+    *,
+    predictions: ArrayLike | None = None,
+    reference: Mapping[str, object] | None = None,
+) -> Evidence:
+    """Compare the recorded labels with corrected ones, and audit `predictions` against both.
+
+    All three are booleans. Rows whose corrected label is missing are left out.
+    """
+    recorded = yes_or_no(labels, "The label")
+    size = len(recorded)
+    truth = yes_or_no(corrected, "The corrected label", size)
+    unknown = np.isnan(recorded) | np.isnan(truth)
+    recorded, truth = np.where(unknown, np.nan, recorded), np.where(unknown, np.nan, truth)
+    by = groupings(groups, size, reference)
+    pairs = [(grouping, code) for grouping in by for code in grouping.others()]
+    claims = [_label_error(recorded - truth, grouping, code) for grouping, code in pairs]
+    audit_rows: list[IntervalRow] = []
+    if predictions is not None:
+        predicted = yes_or_no(predictions, "The prediction", size)
+        for grouping, code in pairs:
+            for name in ("fpr", "fnr"):
+                claim, rows = _hidden_gap(name, predicted, recorded, truth, grouping, code)
+                claims.append(claim)
+                audit_rows += rows
+
+    def draw(findings: list[Finding]) -> list[Block]:
+        series = {"Recorded": recorded, "Corrected": truth}
+        blocks = rate_chart(series, by, title="Positive labels", axis="Share of rows")
+        blocks += verdict_chart(
+            measured(findings, "label_error"),
+            title="Excess of recorded positives",
+            axis="Group minus reference, in points",
+        )
+        if audit_rows:
+            blocks.append(
+                IntervalChart(
+                    title="The audit against each set of labels",
+                    axis="Group minus reference, in points",
+                    rows=audit_rows,
+                    format="points",
+                    neutral=0,
+                    caption="95% intervals, not corrected.",
+                )
+            )
+        return blocks
+
+    warnings = []
+    if unknown.any():
+        warnings.append(
+            f"{(~unknown).sum():,} of {size:,} rows have a corrected label. The comparison "
+            "holds for the rest only if those rows were picked at random."
+        )
+    return Evidence("Recorded and corrected labels", claims, draw, size, warnings)
+
+
+def _label_error(excess: Floats, grouping: Grouping, code: int) -> Claim:
+    found = Linear.gap(excess, grouping.rows(code), grouping.rows(grouping.reference))
+    about = grouping.about(code)
+    return Claim(
+        kind=KIND,
+        measure="label_error",
+        interval=found.interval(),
+        statement=(
+            f"Compared with corrected labels, the recorded ones move the base rate of "
+            f"{grouping.label(code)} against {about['reference']} by"
+        ),
+        rows=min(found.sizes),
+        **about,
+    )
+
+
+def _hidden_gap(
+    name: str, predicted: Floats, recorded: Floats, truth: Floats, grouping: Grouping, code: int
+) -> tuple[Claim, list[IntervalRow]]:
+    """How far the gap in an error rate moves when the labels are corrected."""
+    label = 0 if name == "fpr" else 1
+    wrong = np.abs(predicted - label)
+    own, base = grouping.rows(code), grouping.rows(grouping.reference)
+    before, after = (
+        Linear.gap(wrong, own & (labels == label), base & (labels == label))
+        for labels in (recorded, truth)
+    )
+    about = grouping.about(code)
+    claim = Claim(
+        kind=KIND,
+        measure=f"hidden_{name}_gap",
+        interval=(after - before).interval(),
+        statement=(
+            f"The {name.upper()} gap of {grouping.label(code)} against {about['reference']} is "
+            f"{100 * before.value:+.1f} points by the recorded labels and {100 * after.value:+.1f} "
+            "by the corrected ones, a change of"
+        ),
+        rows=min(before.sizes + after.sizes),
+        details={"recorded": before.value, "corrected": after.value},
+        **about,
+    )
+    title = f"{name.upper()}, {grouping.attribute}: {about['group']}"
+    return claim, [
+        IntervalRow(label=title, series=series, estimate=found.interval()(1))
+        for series, found in (("Recorded", before), ("Corrected", after))
+    ]
