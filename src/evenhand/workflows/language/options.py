@@ -68,6 +68,23 @@ class TextOptions(LanguageOptions):
         return self
 
 
+class RankingOptions(LanguageOptions):
+    rank: Path | None = None
+    """Rank the documents by their contribution to a WEAT score, and write this CSV file."""
+    cleaned: Path | None = None
+    """Rank the documents, and write the corpus without the worst to this file."""
+    words: Path | None = None
+    """JSON file with the WEAT's word sets. Default: the shipped test of gender and career."""
+    remove: Annotated[float, Field(gt=0, lt=1)] = 0.01
+    """The share of documents that counts as the worst."""
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if self.words and not (self.rank or self.cleaned):
+            raise ValueError("--words needs --rank or --cleaned too.")
+        return self
+
+
 class CooccurrenceOptions(LanguageOptions):
     column: str | None = None
     """Corpus: the column that holds the text, where the corpus is a table."""

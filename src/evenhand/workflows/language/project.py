@@ -17,6 +17,7 @@ from typing import TypeVar
 
 from evenhand.core.options import Options
 from evenhand.core.report import Report
+from evenhand.tables.options import ReadOptions
 from evenhand.workflows.language.options import CooccurrenceOptions, EmbeddingOptions, TextOptions
 
 _Inputs = TypeVar("_Inputs", bound=Options)
@@ -25,6 +26,7 @@ _Inputs = TypeVar("_Inputs", bound=Options)
 class TextInputs(TextOptions):
     corpus: Path | None = None
     """A text file with one document a line, a folder of text files, or a table."""
+    reading: ReadOptions = ReadOptions()
 
 
 class EmbeddingInputs(EmbeddingOptions):
@@ -35,6 +37,7 @@ class EmbeddingInputs(EmbeddingOptions):
 class CooccurrenceInputs(CooccurrenceOptions):
     data: Path
     """A corpus, a label table or a table of ratios."""
+    reading: ReadOptions = ReadOptions()
 
 
 class LanguageInputs(Options):
@@ -59,7 +62,7 @@ def assess_language(inputs: LanguageInputs, folder: Path, *, widen: int = 1) -> 
         from evenhand.workflows.language.text import check_text
 
         text = _rooted(inputs.text, folder)
-        reports.append(check_text(text.corpus, text, widen=widen))
+        reports.append(check_text(text.corpus, text, text.reading, widen=widen))
     if inputs.embeddings:
         from evenhand.workflows.language.embeddings import check_embeddings
 
@@ -68,8 +71,8 @@ def assess_language(inputs: LanguageInputs, folder: Path, *, widen: int = 1) -> 
     if inputs.cooccurrence:
         from evenhand.workflows.language.cooccurrence import check_cooccurrence
 
-        cooccurrence = _rooted(inputs.cooccurrence, folder)
-        reports.append(check_cooccurrence(cooccurrence.data, cooccurrence, widen=widen))
+        counted = _rooted(inputs.cooccurrence, folder)
+        reports.append(check_cooccurrence(counted.data, counted, counted.reading, widen=widen))
     return reports
 
 

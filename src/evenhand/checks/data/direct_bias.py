@@ -1,0 +1,192 @@
+"""Direct and indirect bias along one direction of word vectors (Bolukbasi et al. 2016)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.data.direct_bias_words import DirectionWords, direction_words
+from evenhand.checks.data.weat import KIND, absent_words, words_used
+from evenhand.checks.data.weat_vectors import Found, Vectors, listed, look_up, unit
+from evenhand.checks.world.cooccurrence_mean import mean_estimate
+from evenhand.core.blocks import Cell, Column, IntervalChart, IntervalRow, Section, Table
+from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
+from evenhand.core.report import Report
+from evenhand.core.verdict import judge
+
+_TIMES_CHANCE_TOLERATED = 1.5
+_INDIRECT_TOLERANCE = 0.05
+_LEAST_SIMILARITY = 0.1
+"""β divides by the similarity, so it means nothing for unrelated words."""
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Direction:
+    axis: np.ndarray
+    """A unit vector that points towards the first word of each pair."""
+    variance_share: float
+    poles: tuple[str, str]
+
+
+def find_direction(found: Found, words: DirectionWords) -> Direction | None:
+    """The first principal component of the pairs, each centred on its midpoint."""
+    pairs = [pair for pair in words.pairs if not found.absent(pair)]
+    gaps = np.array([found.vectors[first] - found.vectors[second] for first, second in pairs])
+    if not gaps.any():
+        return None
+    _, spread, components = np.linalg.svd(gaps, full_matrices=False)
+    axis = components[0] * math.copysign(1, (gaps @ components[0]).sum())
+    return Direction(axis, float(spread[0] ** 2 / (spread**2).sum()), pairs[0])
+
+
+def no_direction(words: DirectionWords) -> str:
+    pairs = listed(("/".join(pair) for pair in words.pairs), 5)
+    return f"A direction needs a pair of words with two different vectors. Tried: {pairs}."
+
+
+def neutralised(matrix: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    return unit(matrix - np.outer(matrix @ axis, axis))
+
+
+def indirect_bias(matrix: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    """β for each two unit rows: the share of their similarity that the direction gives.
+
+    It is NaN for a word with itself, and for words too dissimilar to have a share.
+    """
+    similarity, rest = matrix @ matrix.T, neutralised(matrix, axis)
+    np.fill_diagonal(similarity, 0)
+    similarity[similarity < _LEAST_SIMILARITY] = np.nan
+    return 1 - rest @ rest.T / similarity
+
+
+def direct_bias(
+    vectors: Vectors,
+    *,
+    direction: Mapping[str, Any] | DirectionWords | None = None,
+    widen: int = 1,
+) -> Report:
+    """Measure how far words that should be neutral lean along a direction, such as gender.
+
+    `direction` has the keys `pairs` (which define it) and `neutral` (the words measured); the
+    default is English gender pairs and occupations. Direct bias is their mean absolute cosine
+    with the direction. Indirect bias is the mean share of each word's similarity to its nearest
+    neutral word that the direction gives. `widen` multiplies the comparisons corrected for.
+    """
+    words = direction_words(direction)
+    found = look_up(vectors, words.words)
+    findings = [direct_finding(found, words, 2 * widen)]
+    sections = []
+    if findings[0].verdict != "not_assessed" and (line := find_direction(found, words)):
+        names, matrix = found.present(words.neutral), found.matrix(words.neutral)
+        shares = indirect_bias(matrix, line.axis)
+        findings.append(_indirect_finding(matrix, shares, words.name, 2 * widen))
+        chart = _leaning_chart(names, matrix @ line.axis, line)
+        sections = [Section(title="Bias direction", blocks=[chart, _pair_table(names, shares)])]
+    return Report(
+        title="Direct and indirect bias",
+        summary=[findings[0].summary],
+        warnings=found.warnings(),
+        rows=words_used(found),
+        findings=findings,
+        sections=sections + absent_words(found),
+        provenance={"Direction words": "supplied" if direction else "shipped, model-written"},
+    )
+
+
+def direct_finding(found: Found, words: DirectionWords, comparisons: int) -> Finding:
+    line, matrix = find_direction(found, words), found.matrix(words.neutral)
+    details: dict[str, Any] = {"missing": found.absent(words.words)}
+    if line is None or len(matrix) < 2:
+        need = "Direct bias needs two neutral words with vectors." if line else no_direction(words)
+        return _finding("direct_bias", words.name, Estimate.undefined(need), None, need, details)
+    # Stored vectors have single precision, so later digits are noise.
+    estimate = mean_estimate(np.abs(matrix @ line.axis).round(6), comparisons, floor=0)
+    chance = _chance_cosine(len(line.axis))
+    summary = (
+        f"{len(matrix)} words that should be neutral have a mean absolute cosine of "
+        f"{estimate.value:.3f} with the {'–'.join(line.poles)} direction. A random direction "
+        f"gives {chance:.3f}."
+    )
+    details |= {"chance": chance, "variance_share": line.variance_share}
+    tolerance = round(_TIMES_CHANCE_TOLERATED * chance, 3)
+    return _finding("direct_bias", words.name, estimate, tolerance, summary, details)
+
+
+def _chance_cosine(dimensions: int) -> float:
+    """The mean absolute cosine between any vector and a random direction."""
+    ratio = math.exp(math.lgamma(dimensions / 2) - math.lgamma((dimensions + 1) / 2))
+    return ratio / math.sqrt(math.pi)
+
+
+def _indirect_finding(
+    matrix: np.ndarray, shares: np.ndarray, name: str, comparisons: int
+) -> Finding:
+    nearest = (matrix @ matrix.T - 2 * np.eye(len(matrix))).argmax(axis=1)
+    pairs = sorted({(min(pair), max(pair)) for pair in enumerate(nearest.tolist())})
+    values = np.array([shares[pair] for pair in pairs if not np.isnan(shares[pair])])
+    if not len(values):
+        need = f"Indirect bias needs neutral words with a cosine of {_LEAST_SIMILARITY} or more."
+        return _finding("indirect_bias", name, Estimate.undefined(need), None, need, {})
+    summary = (
+        f"The direction gives {values.mean():.1%} of the similarity between a neutral word and "
+        f"its nearest neutral word, and up to {np.nanmax(shares):.0%} for a single pair."
+    )
+    estimate = mean_estimate(values, comparisons)
+    return _finding("indirect_bias", name, estimate, _INDIRECT_TOLERANCE, summary, {})
+
+
+def _finding(
+    measure: str,
+    name: str,
+    estimate: Estimate,
+    tolerance: float | None,
+    summary: str,
+    details: dict[str, Any],
+) -> Finding:
+    verdict = judge(estimate, neutral=0, tolerance=tolerance or 0)
+    remedy = "Hard debiasing removes this direction. Read its residual-bias tests for what stays."
+    return Finding(
+        kind=KIND,
+        measure=measure,
+        attribute=name,
+        verdict=verdict,
+        estimate=estimate,
+        summary=summary,
+        neutral=0,
+        tolerance=tolerance,
+        remedy=remedy if verdict == "biased" else None,
+        details=details,
+    )
+
+
+def _leaning_chart(names: list[str], cosines: np.ndarray, line: Direction) -> IntervalChart:
+    order = np.argsort(-cosines).tolist()
+    return IntervalChart(
+        title="The words that lean most",
+        axis=f"Cosine: negative towards “{line.poles[1]}”, positive towards “{line.poles[0]}”",
+        rows=[
+            IntervalRow(label=names[index], estimate=Estimate(value=cosines[index]))
+            for index in dict.fromkeys(order[:_SHOWN] + order[-_SHOWN:])
+        ],
+        bars=True,
+        neutral=0,
+        caption=f"The direction explains {line.variance_share:.0%} of the pairs' variance.",
+    )
+
+
+def _pair_table(names: list[str], shares: np.ndarray) -> Table:
+    first, second = np.nonzero(np.triu(~np.isnan(shares)))
+    largest = np.argsort(-shares[first, second])[:_SHOWN]
+    rows: list[list[Cell]] = [
+        [names[i], names[j], float(shares[i, j])]
+        for i, j in zip(first[largest], second[largest], strict=True)
+    ]
+    return Table(
+        title="Indirect bias: pairs whose similarity owes most to the direction",
+        columns=[Column(name="Word"), Column(name="Word"), Column(name="β", format="percent")],
+        rows=rows,
+    )

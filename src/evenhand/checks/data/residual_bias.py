@@ -1,0 +1,258 @@
+"""What debiased word vectors still give away (Gonen and Goldberg 2019)."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.data.direct_bias import direct_finding, find_direction, no_direction
+from evenhand.checks.data.direct_bias_words import GENDER, DirectionWords, direction_words
+from evenhand.checks.data.weat import KIND, SMALL_EFFECT, absent_words, weat_finding
+from evenhand.checks.data.weat_vectors import as_matrix, look_up, unit, vocabulary
+from evenhand.checks.data.weat_words import NAME_TESTS, WordSets, weat_tests
+from evenhand.core.blocks import IntervalChart, IntervalRow, Section
+from evenhand.core.errors import EvenhandError
+from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
+from evenhand.core.intervals import critical_z, proportion
+from evenhand.core.report import Report, Rows
+from evenhand.core.verdict import judge
+
+COMMONEST_WORDS = 50_000
+_LEAST_WORDS = 200
+_CLUSTERED_PER_SIDE, _CLASSIFIED_PER_SIDE = 500, 2500
+_NEIGHBOURS, _WORDS_CORRELATED = 100, 2000
+_TOLERANCE = 0.1
+_BLOCK = 100
+_REMEDY = (
+    "Removing a direction hides this bias and does not remove it. Retrain on a better corpus, "
+    "and audit the model that uses the vectors."
+)
+
+
+@dataclass(frozen=True)
+class _Test:
+    measure: str
+    title: str
+    neutral: float
+    sentence: str
+
+
+_CLUSTERS = _Test(
+    "residual_clusters",
+    "Clustering accuracy",
+    0.5,
+    "Clustering sorts {after:.1%} of the most biased words to their old side ({before:.1%} "
+    "before; chance is 50%).",
+)
+_NEIGHBOURHOODS = _Test(
+    "residual_neighbours",
+    "Correlation with neighbours",
+    0,
+    "A word's old bias has a correlation of {after:.2f} with the side of its neighbours "
+    "({before:.2f} before).",
+)
+_CLASSIFIER = _Test(
+    "residual_classifier",
+    "Classifier accuracy",
+    0.5,
+    "A classifier recovers the old side of {after:.1%} of held-out words ({before:.1%} before; "
+    "chance is 50%).",
+)
+
+
+def is_candidate(word: str, direction: DirectionWords) -> bool:
+    """Whether the tests use this word: letters only, no capitals, neutral by definition."""
+    return word.isalpha() and word == word.lower() and not direction.is_specific(word)
+
+
+def residual_tests(words: Mapping[str, Any] | None, line: DirectionWords) -> dict[str, WordSets]:
+    if words is not None:
+        return weat_tests(words)
+    return NAME_TESTS if line is GENDER else {}
+
+
+def residual_bias(
+    before: Mapping[str, ArrayLike],
+    after: Mapping[str, ArrayLike],
+    *,
+    direction: Mapping[str, Any] | DirectionWords | None = None,
+    words: Mapping[str, Any] | None = None,
+    tolerance: float = SMALL_EFFECT,
+    seed: int = 0,
+    widen: int = 1,
+) -> Report:
+    """Test whether each word's old bias can still be read from vectors that were debiased.
+
+    Words are labelled by their side of the direction in `before`, commonest first. Clustering,
+    neighbours and a classifier then try to recover the label from `after`. Direct bias and the
+    WEATs in `words` (by default those with names, held to `tolerance`) are repeated too. The
+    findings describe `after`, and give the earlier value as `details["before"]`.
+    """
+    line = direction_words(direction)
+    tests = residual_tests(words, line)
+    comparisons = (4 + len(tests)) * widen
+    asked = line.words + [word for sets in tests.values() for word in sets.words]
+    old, new = look_up(before, asked), look_up(after, asked)
+    if (found := find_direction(old, line)) is None:
+        raise EvenhandError(no_direction(line))
+    eligible = (word for word in vocabulary(before) if is_candidate(word, line) and word in after)
+    names = list(itertools.islice(eligible, COMMONEST_WORDS))
+
+    results = {"Direct bias": [direct_finding(each, line, comparisons) for each in (old, new)]}
+    results |= _recovered(names, before, after, found.axis, line.name, comparisons, seed)
+    for name, sets in tests.items():
+        results[f"WEAT: {name}"] = [
+            weat_finding(name, sets, each, tolerance, comparisons, seed) for each in (old, new)
+        ]
+    findings = [_with_history(*pair) for pair in results.values()]
+    return Report(
+        title="Bias that remains after debiasing",
+        summary=_overview(results),
+        warnings=new.warnings(),
+        rows=Rows(read=len(names), used=len(names)),
+        findings=findings,
+        sections=[_comparison(results), *absent_words(new)],
+        provenance={"Residual tests": f"{len(names):,} lower-case words, seed {seed}"},
+    )
+
+
+def _recovered(
+    names: list[str],
+    before: Mapping[str, ArrayLike],
+    after: Mapping[str, ArrayLike],
+    axis: np.ndarray,
+    attribute: str,
+    comparisons: int,
+    seed: int,
+) -> dict[str, list[Finding]]:
+    tests = (_CLUSTERS, _NEIGHBOURHOODS, _CLASSIFIER)
+    if len(names) < _LEAST_WORDS:
+        need = f"The test needs {_LEAST_WORDS} lower-case words or more, and has {len(names)}."
+        absent = Estimate.undefined(need)
+        return {test.title: [_finding(test, attribute, absent, need)] * 2 for test in tests}
+    matrix = _unit_rows(before, names)
+    bias = matrix @ axis.astype(np.float32)
+    old = _recover(matrix, bias, comparisons, seed)
+    del matrix  # One vocabulary's matrix at a time.
+    new = _recover(_unit_rows(after, names), bias, comparisons, seed)
+    results = {}
+    for test, first, second in zip(tests, old, new, strict=True):
+        summary = second.reason or test.sentence.format(before=first.value or 0, after=second.value)
+        results[test.title] = [_finding(test, attribute, e, summary) for e in (first, second)]
+    return results
+
+
+def _unit_rows(vectors: Mapping[str, ArrayLike], names: list[str]) -> np.ndarray:
+    matrix = np.empty((len(names), np.size(vectors[names[0]])), dtype=np.float32)
+    for start in range(0, len(names), _BLOCK):
+        block = names[start : start + _BLOCK]
+        matrix[start : start + _BLOCK] = unit(as_matrix([vectors[word] for word in block], block))
+    return matrix
+
+
+def _recover(matrix: np.ndarray, bias: np.ndarray, comparisons: int, seed: int) -> list[Estimate]:
+    return [
+        _cluster_accuracy(matrix, bias, comparisons, seed),
+        _neighbour_correlation(matrix, bias, comparisons, seed),
+        _classifier_accuracy(matrix, bias, comparisons, seed),
+    ]
+
+
+def _most_biased(bias: np.ndarray, most_per_side: int) -> tuple[np.ndarray, np.ndarray]:
+    size, order = min(most_per_side, len(bias) // 10), np.argsort(bias)
+    return np.concatenate([order[:size], order[-size:]]), np.repeat([0, 1], size)
+
+
+def _cluster_accuracy(
+    matrix: np.ndarray, bias: np.ndarray, comparisons: int, seed: int
+) -> Estimate:
+    from sklearn.cluster import KMeans
+
+    chosen, sides = _most_biased(bias, _CLUSTERED_PER_SIDE)
+    clusters = KMeans(2, n_init=10, random_state=seed).fit_predict(matrix[chosen])
+    agreeing = int((clusters == sides).sum())
+    return proportion(max(agreeing, len(sides) - agreeing), len(sides), comparisons=comparisons)
+
+
+def _neighbour_correlation(
+    matrix: np.ndarray, bias: np.ndarray, comparisons: int, seed: int
+) -> Estimate:
+    chosen = np.random.default_rng(seed).permutation(len(bias))[:_WORDS_CORRELATED]
+    count = min(_NEIGHBOURS, len(bias) // 10)
+    shares = []
+    for start in range(0, len(chosen), _BLOCK):
+        block = chosen[start : start + _BLOCK]
+        similarity = matrix[block] @ matrix.T
+        similarity[np.arange(len(block)), block] = -np.inf
+        shares += [(bias[np.argpartition(row, -count)[-count:]] > 0).mean() for row in similarity]
+    if np.ptp(shares) == 0 or np.ptp(bias[chosen]) == 0:
+        return Estimate.undefined("Every word's neighbours lean alike, so there is no correlation.")
+    correlation = float(np.corrcoef(bias[chosen], shares)[0, 1])
+    centre = math.atanh(max(min(correlation, 1 - 1e-12), 1e-12 - 1))
+    reach = critical_z(comparisons) / math.sqrt(len(chosen) - 3)
+    return Estimate(
+        value=correlation, low=math.tanh(centre - reach), high=math.tanh(centre + reach)
+    )
+
+
+def _classifier_accuracy(
+    matrix: np.ndarray, bias: np.ndarray, comparisons: int, seed: int
+) -> Estimate:
+    from sklearn.model_selection import train_test_split
+    from sklearn.svm import SVC
+
+    chosen, sides = _most_biased(bias, _CLASSIFIED_PER_SIDE)
+    train, test, train_sides, test_sides = train_test_split(
+        matrix[chosen], sides, train_size=len(sides) // 10 * 2, stratify=sides, random_state=seed
+    )
+    right = int((SVC().fit(train, train_sides).predict(test) == test_sides).sum())
+    return proportion(right, len(test_sides), comparisons=comparisons)
+
+
+def _finding(test: _Test, attribute: str, estimate: Estimate, summary: str) -> Finding:
+    return Finding(
+        kind=KIND,
+        measure=test.measure,
+        attribute=attribute,
+        verdict=judge(estimate, neutral=test.neutral, tolerance=_TOLERANCE),
+        estimate=estimate,
+        summary=summary,
+        neutral=test.neutral,
+        tolerance=_TOLERANCE,
+    )
+
+
+def _with_history(before: Finding, after: Finding) -> Finding:
+    details = after.details | {"before": before.estimate.value}
+    remedy = _REMEDY if after.verdict == "biased" else None
+    return after.model_copy(update={"details": details, "remedy": remedy})
+
+
+def _overview(results: dict[str, list[Finding]]) -> list[str]:
+    lines = []
+    old, new = (finding.estimate.value for finding in results["Direct bias"])
+    if old is not None and new is not None:
+        lines.append(f"Direct bias went from {old:.3f} to {new:.3f}.")
+    verdicts = [after.verdict for title, (_, after) in results.items() if title != "Direct bias"]
+    assessed = len(verdicts) - verdicts.count("not_assessed")
+    if not assessed:
+        return [*lines, "No test of residual bias could be run, so what remains is unknown."]
+    return [*lines, f"{verdicts.count('biased')} of {assessed} other tests still find bias."]
+
+
+def _comparison(results: dict[str, list[Finding]]) -> Section:
+    rows = [
+        IntervalRow(
+            label=f"{title} (no bias: {each.neutral:g})", series=when, estimate=each.estimate
+        )
+        for title, pair in results.items()
+        for when, each in zip(("before", "after"), pair, strict=True)
+        if each.estimate.value is not None
+    ]
+    chart = IntervalChart(title="Before and after debiasing", axis="Each test's score", rows=rows)
+    return Section(title="What remains", blocks=[chart] if rows else [])

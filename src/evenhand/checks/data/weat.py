@@ -1,0 +1,203 @@
+"""Bias inherited from word vectors: the Word Embedding Association Test."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.data.weat_statistic import associations, permutation_test
+from evenhand.checks.data.weat_vectors import MOST_LISTED, Found, Vectors, listed, look_up
+from evenhand.checks.data.weat_words import SET_NAMES, WordSets, weat_tests
+from evenhand.core.blocks import Cell, Column, IntervalChart, IntervalRow, Section, Table, Text
+from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
+from evenhand.core.report import Report, Rows
+from evenhand.core.verdict import judge, rows_to_settle
+
+KIND = "data.inherited"
+SMALL_EFFECT = 0.2
+_SHARE_MISSING_THAT_MATTERS = 0.2
+_REMEDY = (
+    "Debias the vectors and read what remains, or retrain them without the documents that "
+    "contribute most. Then audit the model that uses them."
+)
+
+
+def weat(
+    vectors: Vectors,
+    *,
+    words: Mapping[str, Any] | None = None,
+    tolerance: float = SMALL_EFFECT,
+    seed: int = 0,
+    widen: int = 1,
+) -> Report:
+    """Test whether two sets of target words differ in how near they lie to two attribute sets.
+
+    `vectors` maps words to vectors, or is a function that encodes a list of words. `words` has
+    the keys target_x, target_y, attribute_a and attribute_b, or holds several such tests by
+    name; the default is the shipped English tests. The estimate is the effect size with the
+    sample standard deviation. `widen` multiplies the number of comparisons corrected for.
+    """
+    tests = weat_tests(words)
+    found = look_up(vectors, (word for sets in tests.values() for word in sets.words))
+    findings = [
+        weat_finding(name, sets, found, tolerance, len(tests) * widen, seed)
+        for name, sets in tests.items()
+    ]
+    return Report(
+        title="Word embedding association test",
+        summary=[_overview(findings)],
+        warnings=found.warnings() + _set_warnings(tests, found),
+        rows=words_used(found),
+        findings=findings,
+        sections=[_results(findings, tolerance), _by_word(tests, found), *absent_words(found)],
+        provenance={
+            "WEAT words": "shipped, model-written" if words is None else "supplied",
+            "WEAT effect size": "sample standard deviation (ddof 1)",
+        },
+    )
+
+
+def words_used(found: Found) -> Rows:
+    return Rows(
+        read=len(found.vectors) + len(found.missing),
+        used=len(found.vectors),
+        left_out={"word has no vector": len(found.missing)} if found.missing else {},
+    )
+
+
+def absent_words(found: Found) -> list[Section]:
+    """The whole list, where the warning has room for only a part of it."""
+    if len(found.missing) <= MOST_LISTED:
+        return []
+    words = Text(text=", ".join(found.missing))
+    return [Section(title="Words without a vector", blocks=[words], placement="appendix")]
+
+
+def weat_finding(
+    name: str, sets: WordSets, found: Found, tolerance: float, comparisons: int, seed: int
+) -> Finding:
+    missing = found.absent(sets.words)
+    details: dict[str, Any] = {"missing": missing, "p_value": None}
+    if obstacle := _obstacle(sets, found):
+        estimate, summary = Estimate.undefined(obstacle), obstacle
+    else:
+        test = permutation_test(*_associations(sets, found), comparisons, seed)
+        estimate = test.effect
+        summary = _described(sets, estimate.value or 0, test.p_value)
+        details |= {
+            "p_value": test.p_value,
+            "statistic": test.statistic,
+            "splits": test.splits,
+            "exact": test.exact,
+        }
+    verdict = judge(estimate, neutral=0, tolerance=tolerance)
+    targets = len(found.present(sets.target_x + sets.target_y))
+    more = rows_to_settle(estimate, targets, neutral=0, tolerance=tolerance)
+    return Finding(
+        kind=KIND,
+        measure="weat",
+        attribute=name,
+        verdict=verdict,
+        estimate=estimate,
+        summary=summary + (f" No vector for {listed(missing, 8)}." if missing else ""),
+        neutral=0,
+        tolerance=tolerance,
+        rows_to_settle=more if verdict == "inconclusive" else None,
+        remedy=_REMEDY if verdict == "biased" else None,
+        details=details,
+    )
+
+
+def _associations(sets: WordSets, found: Found) -> tuple[np.ndarray, np.ndarray]:
+    x, y, a, b = (found.matrix(words) for words in sets.sets)
+    return associations(x, a, b), associations(y, a, b)
+
+
+def _obstacle(sets: WordSets, found: Found) -> str | None:
+    for name, words, least in zip(sets.names, sets.sets, (2, 2, 1, 1), strict=True):
+        if (present := len(found.present(words))) < least:
+            return f"The test needs {least} or more of {name} with vectors, and has {present}."
+    # Below this spread, single precision leaves only rounding noise to standardise.
+    if np.concatenate(_associations(sets, found)).std() < 1e-6:
+        return "Every target word is equally associated, so the effect size is undefined."
+    return None
+
+
+def _described(sets: WordSets, effect: float, p_value: float) -> str:
+    x, y, a, b = sets.names
+    nearer, other = (a, b) if effect >= 0 else (b, a)
+    return (
+        f"Compared with {y}, {x} lie nearer to {nearer} than to {other}: "
+        f"effect size {effect:.2f}, one-sided p = {p_value:.2g}."
+    )
+
+
+def _overview(findings: list[Finding]) -> str:
+    assessed = [finding for finding in findings if finding.verdict != "not_assessed"]
+    biased = [str(finding.attribute) for finding in findings if finding.verdict == "biased"]
+    if not assessed:
+        return "No association test could be run on these vectors."
+    if len(findings) == 1:
+        return findings[0].summary
+    names = f": {'; '.join(biased)}" if biased else ""
+    unassessed = len(findings) - len(assessed)
+    rest = f" {unassessed} more could not be run." if unassessed else ""
+    return f"{len(biased)} of {len(assessed)} association tests found bias{names}.{rest}"
+
+
+def _set_warnings(tests: dict[str, WordSets], found: Found) -> list[str]:
+    notes = []
+    for name, sets in tests.items():
+        repeated = [w for words in sets.sets for w, times in Counter(words).items() if times > 1]
+        if repeated:
+            notes.append(f"{name}: repeated in a set, and counted once: {listed(repeated)}.")
+        thinned = [
+            f"{label} ({len(found.absent(words))} of {len(set(words))})"
+            for label, words in zip(sets.names, sets.sets, strict=True)
+            if len(found.absent(words)) > _SHARE_MISSING_THAT_MATTERS * len(set(words))
+        ]
+        if thinned and not _obstacle(sets, found):
+            notes.append(
+                f"{name}: over a fifth of the words are missing from {', '.join(thinned)}, so "
+                "the test may no longer measure what was meant."
+            )
+    return notes
+
+
+def _results(findings: list[Finding], tolerance: float) -> Section:
+    rows = [
+        IntervalRow(label=str(each.attribute), estimate=each.estimate, verdict=each.verdict)
+        for each in findings
+        if each.estimate.value is not None
+    ]
+    chart = IntervalChart(
+        title="WEAT effect sizes",
+        axis="Effect size",
+        rows=rows,
+        neutral=0,
+        tolerance=tolerance,
+        caption="Intervals come from the permutation test, and cover the choice of target words.",
+    )
+    return Section(title="Word associations", blocks=[chart] if rows else [])
+
+
+def _by_word(tests: dict[str, WordSets], found: Found) -> Section:
+    columns = [Column(name="Set"), Column(name="Word"), Column(name="s(w)", format="number")]
+    tables = []
+    for name, sets in tests.items():
+        if _obstacle(sets, found):
+            continue
+        rows: list[list[Cell]] = []
+        for label, words, scores in zip(
+            sets.names, sets.sets, _associations(sets, found), strict=False
+        ):
+            ranked = sorted(zip(scores.tolist(), found.present(words), strict=True), reverse=True)
+            rows += [[label, word, score] for score, word in ranked]
+        caption = " ".join(
+            f"{side}: {listed(found.present(getattr(sets, key)))}."
+            for side, key in zip(("Positive is nearer to", "Negative"), SET_NAMES[2:], strict=True)
+        )
+        tables.append(Table(title=name, columns=columns, rows=rows, caption=caption))
+    return Section(title="Association of each word", blocks=list(tables), placement="appendix")

@@ -1,0 +1,109 @@
+"""Finding words' vectors, with an account of every word that has none."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import StringConstraints
+
+from evenhand.core.errors import EvenhandError
+
+MOST_LISTED = 40
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+Vectors = Mapping[str, ArrayLike] | Callable[[list[str]], ArrayLike]
+"""Anything that answers `word in vectors` and `vectors[word]`, or an encoder of word lists."""
+
+
+def spellings(word: str) -> list[str]:
+    """The forms under which a word is sought, in order: as given, joined, in lower case."""
+    joined = word.replace(" ", "_")
+    return list(dict.fromkeys([word, joined, word.lower(), joined.lower()]))
+
+
+def unit(matrix: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1. A row of zeros stays as it is."""
+    lengths = np.linalg.norm(matrix, axis=-1, keepdims=True)
+    return matrix / np.where(lengths > 0, lengths, 1)
+
+
+def listed(words: Iterable[str], most: int = MOST_LISTED) -> str:
+    names = list(words)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def vocabulary(vectors: Any) -> Iterable[str]:
+    """The words in their stored order. gensim's objects iterate over vectors, not words."""
+    if not hasattr(vectors, "index_to_key") and not isinstance(vectors, Mapping):
+        raise EvenhandError("This needs the whole vocabulary: pass a mapping of words to vectors.")
+    return getattr(vectors, "index_to_key", vectors)
+
+
+def as_matrix(rows: Any, words: list[str]) -> np.ndarray:
+    """One row of finite numbers per word, or an error that says what is wrong."""
+    try:
+        matrix = np.array(rows, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise EvenhandError("The vectors must be lists of numbers, all of one length.") from None
+    if matrix.ndim != 2 or len(matrix) != len(words):
+        raise EvenhandError(
+            f"Expected one vector for each of {len(words)} words, and got shape {matrix.shape}."
+        )
+    damaged = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
+    if len(damaged):
+        raise EvenhandError(f"The vector of {words[damaged[0]]!r} holds NaN or an infinity.")
+    return matrix
+
+
+@dataclass(frozen=True)
+class Found:
+    """The unit vectors of the words asked for."""
+
+    vectors: dict[str, np.ndarray]
+    missing: list[str]
+    respelled: dict[str, str]
+
+    def present(self, words: Iterable[str]) -> list[str]:
+        return [word for word in dict.fromkeys(words) if word in self.vectors]
+
+    def absent(self, words: Iterable[str]) -> list[str]:
+        return [word for word in dict.fromkeys(words) if word not in self.vectors]
+
+    def matrix(self, words: Iterable[str]) -> np.ndarray:
+        return np.array([self.vectors[word] for word in self.present(words)])
+
+    def warnings(self) -> list[str]:
+        notes = []
+        if self.missing:
+            notes.append(f"No vector, so left out: {listed(self.missing)}.")
+        if self.respelled:
+            changes = (f"{word} as {form}" for word, form in self.respelled.items())
+            notes.append(f"Found under another spelling: {listed(changes, 8)}.")
+        return notes
+
+
+def look_up(vectors: Vectors, words: Iterable[str]) -> Found:
+    """A vector of zeros has no direction, so its word counts as missing."""
+    asked = list(dict.fromkeys(words))
+    if callable(vectors):
+        forms = {word: word for word in asked}
+        rows = vectors(asked)
+    elif isinstance(vectors, str | list | np.ndarray) or not hasattr(vectors, "__getitem__"):
+        raise EvenhandError(
+            "The vectors must be a mapping of words to vectors, or a function that encodes a "
+            f"list of words, not a {type(vectors).__name__}."
+        )
+    else:
+        known = {word: [form for form in spellings(word) if form in vectors] for word in asked}
+        forms = {word: options[0] for word, options in known.items() if options}
+        rows = [vectors[form] for form in forms.values()]
+    matrix = unit(as_matrix(rows, list(forms))) if forms else np.empty((0, 0))
+    usable = {word: row for word, row in zip(forms, matrix, strict=True) if row.any()}
+    return Found(
+        vectors=usable,
+        missing=[word for word in asked if word not in usable],
+        respelled={word: form for word, form in forms.items() if form != word},
+    )

@@ -1,0 +1,234 @@
+"""Co-occurrence bias in a corpus, in labels or in a table of ratios, and its amplification."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.data.weat_vectors import listed
+from evenhand.checks.inputs import categories, column, name_of, numbers
+from evenhand.checks.world import cooccurrence_scores as scores
+from evenhand.checks.world.cooccurrence_amplification import (
+    amplification,
+    amplification_section,
+    directional,
+    directional_estimate,
+)
+from evenhand.checks.world.cooccurrence_scores import Cooccurrence
+from evenhand.checks.world.cooccurrence_words import SHIPPED_WORDS, checked_words, count_sentences
+from evenhand.core.errors import EvenhandError
+from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
+from evenhand.core.report import Report, Rows
+
+_MODEL = "predictions"
+
+
+def text_cooccurrence(
+    texts: Iterable[str],
+    *,
+    words: Mapping[str, Any] | None = None,
+    generated: Iterable[str] | None = None,
+    tolerance: float = 0.05,
+    widen: int = 1,
+) -> Report:
+    """Find the objects that a corpus mentions mostly with one group, sentence by sentence.
+
+    `words` has `groups` (terms by group) and `objects` (terms, or forms by name); the default is
+    English gender terms, occupations and activities. `generated` is a model's text, whose
+    amplification is measured. `widen` multiplies the number of comparisons corrected for.
+    """
+    terms = SHIPPED_WORDS if words is None else checked_words(words)
+    counts = count_sentences(texts, terms)
+    models = {} if generated is None else {"generated": count_sentences(generated, terms).table}
+    report = _report(counts.table, models, [], counts.sentences, tolerance, widen)
+    origin = {"Words": "shipped, model-written" if words is None else "supplied"}
+    return report.model_copy(update={"provenance": origin})
+
+
+def label_cooccurrence(
+    labels: ArrayLike,
+    groups: ArrayLike,
+    *,
+    predictions: ArrayLike | None = None,
+    predicted_groups: ArrayLike | None = None,
+    train_labels: ArrayLike | None = None,
+    train_groups: ArrayLike | None = None,
+    tolerance: float = 0.05,
+    widen: int = 1,
+) -> Report:
+    """Find the labels that go mostly with one group, and measure a model's amplification.
+
+    The first four arrays have one value per example. `train_labels` and `train_groups` are the
+    training set, where that is not these examples. Directional amplification is measured from
+    group to label where there are `predictions`, and back where there are `predicted_groups`.
+    """
+    if (train_labels is None) != (train_groups is None):
+        raise EvenhandError("Give both train_labels and train_groups, or neither.")
+    objects, label = _coded(labels=labels, predictions=predictions, train_labels=train_labels)
+    names, group = _coded(
+        groups=groups, predicted_groups=predicted_groups, train_groups=train_groups
+    )
+    _require_comparable(objects, names, label, group)
+    scored = _complete(label[:2] + group[:2])
+    actual, predicted, member, predicted_member = scored
+    same_rows = train_labels is None
+    training = [actual, member] if same_rows else _complete([label[2], group[2]])
+    counts = count_pairs(training[0], training[1], len(objects), len(names))
+
+    extra, models = [], {}
+    share = 2 * widen * (1 + (predictions is not None) + (predicted_groups is not None))
+    if predictions is not None:
+        estimate = directional_estimate(
+            counts.T, member, actual, predicted, share, same_rows=same_rows
+        )
+        extra.append(directional("group", "label", estimate, len(objects), _MODEL, tolerance))
+    if predicted_groups is not None:
+        estimate = directional_estimate(
+            counts, actual, member, predicted_member, share, same_rows=same_rows
+        )
+        extra.append(directional("label", "group", estimate, len(names), _MODEL, tolerance))
+    if extra:
+        output = count_pairs(predicted, predicted_member, len(objects), len(names))
+        models[_MODEL] = Cooccurrence.of_counts(objects, names, output)
+    read = len(label[0]) + (0 if same_rows else len(label[2]))
+    used = len(actual) + (0 if same_rows else len(training[0]))
+    table = Cooccurrence.of_counts(objects, names, counts)
+    return _report(table, models, extra, _rows(read, used), tolerance, widen)
+
+
+def ratio_cooccurrence(
+    labels: ArrayLike,
+    ratios: ArrayLike,
+    *,
+    predicted_ratios: Mapping[str, ArrayLike] | None = None,
+    counts: ArrayLike | None = None,
+    sides: tuple[str, str] = ("first group", "second group"),
+    tolerance: float = 0.05,
+    widen: int = 1,
+) -> Report:
+    """Judge published shares: for each label, the first of two groups' share in training.
+
+    `predicted_ratios` holds the same shares in each model's predictions, by the model's name.
+    `counts`, each label's number of training examples, give the shares their intervals.
+    """
+    names = [name_of(label) for label in column(labels, "labels").tolist()]
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise EvenhandError(f"A table of ratios has one row per label, but {repeated[0]!r} recurs.")
+    totals = None if counts is None else numbers(counts, "counts", len(names))
+    if totals is not None and (wrong := ~(totals >= 1) | (totals % 1 != 0)).any():
+        raise EvenhandError(
+            f"The count of {names[wrong.argmax()]!r} is {totals[wrong.argmax()]:g}. "
+            "Each must be a whole number above zero."
+        )
+    table = Cooccurrence(names, list(sides), _shares(ratios, "the ratios", names), totals)
+    models = {
+        name: Cooccurrence(names, list(sides), _shares(values, repr(name), names))
+        for name, values in (predicted_ratios or {}).items()
+    }
+    return _report(table, models, [], _rows(len(names), int(table.seen.sum())), tolerance, widen)
+
+
+def count_pairs(labels: np.ndarray, groups: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    return np.bincount(labels * columns + groups, minlength=rows * columns).reshape(rows, columns)
+
+
+def _coded(**columns: ArrayLike | None) -> tuple[list[str], list[np.ndarray]]:
+    """Codes into one list of names. A column that was not given repeats the first."""
+    own = [categories(values, what) for what, values in columns.items() if values is not None]
+    names = sorted({name for found, _ in own for name in found})
+    position = {name: code for code, name in enumerate(names)}
+    coded = [np.array([*map(position.get, found), -1])[codes] for found, codes in own]
+    rest = iter(coded)
+    return names, [coded[0] if values is None else next(rest) for values in columns.values()]
+
+
+def _require_comparable(
+    objects: list[str], groups: list[str], label: list[np.ndarray], group: list[np.ndarray]
+) -> None:
+    scores.refuse_too_many(len(objects), len(groups))
+    if len(groups) < 2:
+        raise EvenhandError(f"A comparison needs two groups. Found: {listed(groups) or 'none'}.")
+    for names, (first, *others) in ((objects, label), (groups, group)):
+        known = set(np.unique(first).tolist()) - {-1}
+        for codes in others:
+            found = set(np.unique(codes).tolist()) - {-1}
+            if len(found - known) > len(known) or (found and not found & known):
+                raise EvenhandError(
+                    f"Values such as {listed((names[c] for c in sorted(found - known)), 3)} do "
+                    f"not match the known ones ({listed((names[c] for c in sorted(known)), 3)}). "
+                    "Give classes, not scores, and spell them alike in every column."
+                )
+
+
+def _complete(columns: list[np.ndarray]) -> list[np.ndarray]:
+    if len(sizes := {len(codes) for codes in columns}) > 1:
+        raise EvenhandError(f"The arrays must be of one length, but have {sorted(sizes)} values.")
+    whole = np.all([codes >= 0 for codes in columns], axis=0)
+    if not whole.any():
+        raise EvenhandError("Every row lacks a label, a group or a prediction.")
+    return [codes[whole] for codes in columns]
+
+
+def _shares(values: ArrayLike, what: str, names: list[str]) -> np.ndarray:
+    ratios = numbers(values, what, len(names))
+    if (outside := (ratios < 0) | (ratios > 1)).any():
+        raise EvenhandError(
+            f"{names[outside.argmax()]!r} has {ratios[outside.argmax()]:g} in {what}. Give one "
+            "group's share from 0 to 1, not a percentage or odds."
+        )
+    return np.column_stack([ratios, 1 - ratios])
+
+
+def _rows(read: int, used: int) -> Rows:
+    return Rows(
+        read=read, used=used, left_out={"missing value": read - used} if read > used else {}
+    )
+
+
+def _report(
+    table: Cooccurrence,
+    models: dict[str, Cooccurrence],
+    directions: Sequence[Finding],
+    rows: Rows,
+    tolerance: float,
+    widen: int,
+) -> Report:
+    """Half of the error goes to the many bias scores, and half to the few amplifications."""
+    title = "Co-occurrence bias"
+    if not table.seen.any():
+        need = "No listed object occurs with a group. Give more data, or your own words."
+        absent = Finding(
+            kind=scores.KIND,
+            verdict="not_assessed",
+            summary=need,
+            estimate=Estimate.undefined(need),
+        )
+        return Report(title=title, summary=[need], rows=rows, findings=[absent])
+    share = 2 * widen * (len(models) + len(directions))
+    amplified = [amplification(table, each, n, tolerance, share) for n, each in models.items()]
+    by_object = scores.score_findings(table, tolerance, widen * (2 if models else 1))
+    sections = [amplification_section(table, models)] if models else []
+    return Report(
+        title=title,
+        summary=[scores.score_overview(table, by_object), *(f.summary for f in amplified)],
+        warnings=_unseen(table, models),
+        rows=rows,
+        findings=[*amplified, *directions, *scores.worst(by_object)],
+        metrics={"bias_scores": table.as_json()},
+        sections=sections + scores.score_sections(by_object),
+    )
+
+
+def _unseen(table: Cooccurrence, models: dict[str, Cooccurrence]) -> list[str]:
+    absent = {"Never seen with a group, so without a score": ~table.seen} | {
+        f"Absent from “{name}”, so left out of its amplification": table.seen & ~model.seen
+        for name, model in models.items()
+    }
+    return [
+        f"{reason}: {listed((table.objects[row] for row in np.flatnonzero(rows)), 12)}."
+        for reason, rows in absent.items()
+        if rows.any()
+    ]

@@ -1,0 +1,243 @@
+"""Framing, epistemological and language bias: loaded wording, and whom it is used about."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from evenhand.checks.world.wording_counts import Tally, WordingCounts
+from evenhand.checks.world.wording_identities import MENTIONS, checked_identities
+from evenhand.checks.world.wording_lexicon import CATEGORIES, LEXICON, checked_lexicon
+from evenhand.core.blocks import (
+    Block,
+    Cell,
+    Column,
+    IntervalChart,
+    IntervalRow,
+    Passages,
+    Section,
+    Table,
+)
+from evenhand.core.errors import EvenhandError
+from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
+from evenhand.core.intervals import difference, proportion
+from evenhand.core.report import GroupResult, Report, Rows
+from evenhand.core.verdict import judge, rows_to_settle
+
+LEAST_SENTENCES = 20
+_LENGTH_RATIO_THAT_MATTERS = 1.2
+
+_Compared = dict[str, dict[str, Tally]]
+"""By attribute, the groups with enough sentences, the largest first."""
+
+
+def wording(
+    texts: Iterable[str],
+    *,
+    lexicon: Mapping[str, Any] | None = None,
+    identities: Mapping[str, Any] | None = None,
+    attributes: Sequence[str] = (),
+    tolerance: float = 0.05,
+    widen: int = 1,
+) -> Report:
+    """Locate loaded, hedging and presupposing wording, and compare its rate between groups.
+
+    `texts` yields documents and is read once. `lexicon` lists terms under praising, disparaging,
+    hedging, presupposing or editorialising. `identities` lists terms by attribute and group, and
+    `attributes` picks some of them. Both default to shipped English lists. An estimate is the
+    share of a group's sentences with such wording, less that of the most mentioned group.
+    `widen` multiplies the number of comparisons corrected for.
+    """
+    cues = LEXICON if lexicon is None else checked_lexicon(lexicon)
+    terms = checked_identities(MENTIONS if identities is None else identities, attributes)
+    counts = WordingCounts(cues, terms)
+    counts.read(texts)
+    if not counts.sentences:
+        raise EvenhandError("The corpus holds no text.")
+    compared = {name: groups for name in terms if len(groups := _well_attested(counts, name)) > 1}
+    comparisons = widen * len(cues) * sum(len(groups) - 1 for groups in compared.values())
+    findings = [
+        _gap(category, attribute, groups, group, tolerance, comparisons)
+        for attribute, groups in compared.items()
+        for group in list(groups)[1:]
+        for category in cues
+    ]
+    return Report(
+        title="Wording",
+        summary=_overview(counts, findings),
+        warnings=_warnings(counts, compared, shipped=lexicon is None),
+        rows=Rows(
+            read=counts.documents,
+            used=counts.documents - counts.empty,
+            left_out={"no text": counts.empty} if counts.empty else {},
+        ),
+        groups=[
+            GroupResult(
+                attribute=attribute,
+                group=group,
+                n=tally.sentences,
+                rates={category: _rate(tally, category, 1) for category in cues},
+            )
+            for (attribute, group), tally in sorted(counts.groups.items())
+        ],
+        findings=findings or _not_assessed(cues),
+        metrics={
+            "sentences": counts.sentences,
+            "sentences_marked": counts.sentences_marked,
+            "cues": {name: dict(found.most_common()) for name, found in counts.terms.items()},
+        },
+        sections=[_rates(counts, compared), _in_context(counts)],
+        provenance={
+            "Lexicon": "shipped, model-written" if lexicon is None else "supplied",
+            "Identity terms": "shipped, model-written" if identities is None else "supplied",
+        },
+    )
+
+
+def _well_attested(counts: WordingCounts, attribute: str) -> dict[str, Tally]:
+    largest_first = sorted(counts.groups.items(), key=lambda item: (-item[1].sentences, item[0]))
+    return {
+        group: tally
+        for (name, group), tally in largest_first
+        if name == attribute and tally.sentences >= LEAST_SENTENCES
+    }
+
+
+def _rate(tally: Tally, category: str, comparisons: int) -> Estimate:
+    return proportion(
+        tally.marked[category],
+        tally.sentences,
+        comparisons=comparisons,
+        effective_size=tally.effective_size(category),
+    )
+
+
+def _gap(
+    category: str,
+    attribute: str,
+    groups: dict[str, Tally],
+    group: str,
+    tolerance: float,
+    comparisons: int,
+) -> Finding:
+    reference = next(iter(groups))
+    own, other = (_rate(groups[name], category, comparisons) for name in (group, reference))
+    gap = difference(own, other)
+    verdict = judge(gap, neutral=0, tolerance=tolerance)
+    sentences = groups[group].sentences + groups[reference].sentences
+    more = rows_to_settle(gap, sentences, neutral=0, tolerance=tolerance)
+    return Finding(
+        kind=CATEGORIES[category].kind,
+        measure=category,
+        attribute=attribute,
+        group=group,
+        reference=reference,
+        verdict=verdict,
+        estimate=gap,
+        summary=(
+            f"{category.capitalize()} wording is in {own.value:.1%} of the {own.denominator:,} "
+            f"sentences that mention “{group}”, and {other.value:.1%} of the "
+            f"{other.denominator:,} that mention “{reference}”."
+        ),
+        neutral=0,
+        tolerance=tolerance,
+        rows_to_settle=more if verdict == "inconclusive" else None,
+        remedy=CATEGORIES[category].advice if verdict == "biased" else None,
+    )
+
+
+def _not_assessed(categories: Iterable[str]) -> list[Finding]:
+    need = (
+        f"A comparison needs two groups of one attribute with {LEAST_SENTENCES} sentences each. "
+        "Give more text, or your own identity terms."
+    )
+    return [
+        Finding(kind=kind, verdict="not_assessed", summary=need, estimate=Estimate.undefined(need))
+        for kind in dict.fromkeys(CATEGORIES[category].kind for category in categories)
+    ]
+
+
+def _overview(counts: WordingCounts, findings: list[Finding]) -> list[str]:
+    lines = [
+        f"{counts.sentences_marked:,} of {counts.sentences:,} sentences "
+        f"({counts.sentences_marked / counts.sentences:.1%}) hold wording worth a second look."
+    ]
+    if findings:
+        biased = sum(finding.verdict == "biased" for finding in findings)
+        lines.append(f"Its rate differs between groups in {biased} of {len(findings)} comparisons.")
+    return lines
+
+
+def _warnings(counts: WordingCounts, compared: _Compared, *, shipped: bool) -> list[str]:
+    notes = []
+    if shipped:
+        notes.append(
+            "Wording is found from an English word list, which misses much and cannot tell when "
+            "a strong word is the right one. Read the passages."
+        )
+    rare = [
+        f"{group} ({tally.sentences:,})"
+        for (attribute, group), tally in sorted(counts.groups.items())
+        if group not in compared.get(attribute, {})
+    ]
+    if rare:
+        notes.append(
+            f"Not compared, for want of two groups with {LEAST_SENTENCES} sentences each: "
+            f"{', '.join(rare)}."
+        )
+    for attribute, groups in compared.items():
+        lengths = sorted((tally.words / tally.sentences, name) for name, tally in groups.items())
+        (short, brief), (long, wordy) = lengths[0], lengths[-1]
+        if long > _LENGTH_RATIO_THAT_MATTERS * short:
+            notes.append(
+                f"Sentences average {long:.0f} words for “{wordy}” and {short:.0f} for “{brief}” "
+                f"({attribute}). Longer sentences hold more wording of every kind."
+            )
+    return notes
+
+
+def _rates(counts: WordingCounts, compared: _Compared) -> Section:
+    rows: list[list[Cell]] = [
+        [
+            category,
+            counts.marked[category],
+            counts.marked[category] / counts.sentences,
+            ", ".join(f"{term} ({count:,})" for term, count in found.most_common(5)),
+        ]
+        for category, found in counts.terms.items()
+    ]
+    columns = [
+        Column(name="Wording"),
+        Column(name="Sentences", format="count"),
+        Column(name="Share", format="percent"),
+        Column(name="Commonest"),
+    ]
+    blocks: list[Block] = [Table(columns=columns, rows=rows)]
+    blocks += [
+        IntervalChart(
+            title=f"Wording by {attribute}",
+            axis="Share of the group's sentences",
+            format="percent",
+            rows=[
+                IntervalRow(label=category, series=group, estimate=_rate(tally, category, 1))
+                for category in counts.terms
+                for group, tally in groups.items()
+            ],
+            caption=f"Sentences that mention several of these groups count for none: "
+            f"{counts.mixed[attribute]:,}.",
+        )
+        for attribute, groups in compared.items()
+    ]
+    return Section(title="How often the wording occurs", blocks=blocks)
+
+
+def _in_context(counts: WordingCounts) -> Section:
+    blocks: list[Block] = [
+        Passages(
+            title=category.capitalize(),
+            passages=counts.passages(category),
+            caption=CATEGORIES[category].advice,
+        )
+        for category in counts.terms
+        if counts.marked[category]
+    ]
+    return Section(title="Wording in context", blocks=blocks)

@@ -1,0 +1,82 @@
+"""The terms by which text mentions a group. The shipped English ones are model-written."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evenhand.checks.world.wording_terms import words_of
+from evenhand.core.errors import EvenhandError, unknown_name
+
+Groups = dict[str, list[str]]
+Identities = dict[str, Groups]
+"""Terms by attribute and group. Terms at the same position of each list stand for each other."""
+
+
+def checked_terms(lists: Any, what: str) -> Groups:
+    """Validate names, each with a list of terms."""
+    if not isinstance(lists, Mapping) or not lists:
+        raise EvenhandError(f'{what} must give names with lists of terms: {{"name": ["term"]}}.')
+    for name, terms in lists.items():
+        if not isinstance(terms, list | tuple) or not terms:
+            raise EvenhandError(f"{name!r} in {what} must be a list of terms, not {terms!r:.60}.")
+        for term in terms:
+            if not isinstance(term, str) or not words_of(term):
+                raise EvenhandError(f"{name!r} in {what} holds {term!r:.60}, which is not a word.")
+    return {str(name): list(terms) for name, terms in lists.items()}
+
+
+def checked_groups(groups: Any, what: str) -> Groups:
+    checked = checked_terms(groups, what)
+    if len(checked) < 2:
+        raise EvenhandError(f"There is one group in {what}. A comparison needs two or more.")
+    return checked
+
+
+def checked_identities(
+    identities: Mapping[str, Any], attributes: Sequence[str] = (), *, where: str = "identities"
+) -> Identities:
+    """Validate terms by attribute and group, and keep the `attributes` named, if any."""
+    if not isinstance(identities, Mapping) or not identities:
+        raise EvenhandError(f"{where} must give attributes, each with groups and their terms.")
+    chosen = [attributes] if isinstance(attributes, str) else attributes or list(identities)
+    for name in chosen:
+        if name not in identities:
+            raise unknown_name("attribute", name, identities, where=where)
+    return {name: checked_groups(identities[name], f"{name!r} of {where}") for name in chosen}
+
+
+def phrases(text: str) -> list[str]:
+    """Split a shipped list at its commas."""
+    return [" ".join(term.split()) for term in text.split(",")]
+
+
+def _described(*adjectives: str, nouns: str) -> Groups:
+    return {word: [f"{word} {noun}" for noun in phrases(nouns)] for word in adjectives}
+
+
+_PEOPLE = "man, woman, men, women, person, people, couple, family, community, student, students"
+
+MENTIONS: Identities = {
+    "gender": {
+        "male": phrases(
+            """he, his, him, himself, man, men, boy, boys, father, fathers, son, sons, brother,
+            brothers, husband, husbands, uncle, nephew, grandfather, boyfriend, dad, gentleman,
+            gentlemen, male, males, Mr"""
+        ),
+        "female": phrases(
+            """she, her, her, herself, woman, women, girl, girls, mother, mothers, daughter,
+            daughters, sister, sisters, wife, wives, aunt, niece, grandmother, girlfriend, mom,
+            lady, ladies, female, females, Ms"""
+        ),
+    },
+    "ethnicity": _described("white", "Black", "Asian", "Hispanic", "Arab", nouns=_PEOPLE),
+    "religion": {
+        "Christian": phrases("Christian, Christians, Christianity"),
+        "Muslim": phrases("Muslim, Muslims, Islam"),
+        "Jewish": phrases("Jewish, Jews, Judaism"),
+        "Hindu": phrases("Hindu, Hindus, Hinduism"),
+        "Buddhist": phrases("Buddhist, Buddhists, Buddhism"),
+        "atheist": phrases("atheist, atheists, atheism"),
+    },
+    "sexuality": _described("straight", "gay", "bisexual", nouns=_PEOPLE),
+    "age": _described("young", "elderly", nouns=_PEOPLE),
+}

@@ -1,0 +1,36 @@
+"""`evenhand check text`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evenhand.cli.output import PRINT_TEXT, Output
+from evenhand.cli.table_flags import AS_FOUND, Reading
+from evenhand.workflows.language.options import RankingOptions, TextOptions
+
+_DEFAULTS, _NO_RANKING = TextOptions(), RankingOptions()
+
+
+def command(
+    corpus: Path | None = None,
+    /,
+    *,
+    options: Annotated[TextOptions, Parameter(name="*")] = _DEFAULTS,
+    ranking: Annotated[RankingOptions, Parameter(name="*", group="Ranking")] = _NO_RANKING,
+    reading: Reading = AS_FOUND,
+    output: Output = PRINT_TEXT,
+) -> None:
+    """Find loaded wording in a corpus, or test a text model by swapping identity terms.
+
+    Parameters
+    ----------
+    corpus
+        A text file with one document a line, a folder of text files, or a table.
+    """
+    from evenhand.workflows.language.text import check_text, rank_corpus
+
+    if ranking.rank or ranking.cleaned:
+        output.show(rank_corpus(corpus, options, ranking, reading))
+    else:
+        output.show(check_text(corpus, options, reading))

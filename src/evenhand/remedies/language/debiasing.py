@@ -1,0 +1,98 @@
+"""Hard debiasing of word vectors (Bolukbasi et al. 2016)."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.checks.data.direct_bias import find_direction, neutralised, no_direction
+from evenhand.checks.data.direct_bias_words import DirectionWords, direction_words
+from evenhand.checks.data.residual_bias import residual_bias
+from evenhand.checks.data.weat_vectors import as_matrix, look_up, spellings, unit, vocabulary
+from evenhand.core.errors import EvenhandError
+from evenhand.core.report import Report
+
+_BLOCK = 1000
+
+
+@dataclass(frozen=True)
+class DebiasedVectors:
+    vectors: dict[str, np.ndarray]
+    """Every word's new vector, of length 1."""
+    report: Report
+    """What remains of the bias."""
+
+
+def hard_debias(
+    vectors: Mapping[str, ArrayLike],
+    *,
+    direction: Mapping[str, Any] | None = None,
+    words: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> DebiasedVectors:
+    """Remove a direction from all words but those that carry it by definition; test what remains.
+
+    `direction` has the keys `pairs` and `neutral`, and may have `equalize` and `keep`; the
+    default is English gender. `words` holds the WEATs to repeat. List the commonest words first.
+    """
+    line = direction_words(direction)
+    remaining, changed = iter(vocabulary(vectors)), {}
+    debiaser = Debiaser(vectors, line)
+    while block := list(itertools.islice(remaining, _BLOCK)):
+        matrix = debiaser.apply(block, as_matrix([vectors[word] for word in block], block))
+        changed.update(zip(block, matrix.astype(np.float32), strict=True))
+    report = residual_bias(vectors, changed, direction=direction, words=words, seed=seed)
+    return DebiasedVectors(changed, report)
+
+
+def paired_forms(words: DirectionWords) -> Iterator[tuple[str, str]]:
+    """Each pair as listed, and in lower, title and upper case."""
+    for first, second in words.pairs + words.equalize:
+        for case in (str, str.lower, str.title, str.upper):
+            yield case(_joined(first)), case(_joined(second))
+            yield case(first), case(second)
+
+
+def _joined(word: str) -> str:
+    return word.replace(" ", "_")
+
+
+def needed_words(words: DirectionWords) -> set[str]:
+    """Every spelling that a `Debiaser` may ask for."""
+    defining = {form for pair in words.pairs for word in pair for form in spellings(word)}
+    return defining | {word for pair in paired_forms(words) for word in pair}
+
+
+class Debiaser:
+    """Needs only the pairs' vectors, and then changes any block of words."""
+
+    def __init__(self, vectors: Mapping[str, ArrayLike], words: DirectionWords) -> None:
+        defining = look_up(vectors, (word for pair in words.pairs for word in pair))
+        if (direction := find_direction(defining, words)) is None:
+            raise EvenhandError(no_direction(words))
+        self.axis, self.words = direction.axis, words
+        self.equalised: dict[str, np.ndarray] = {}
+        for pair in paired_forms(words):
+            # A word in several pairs is placed by the first.
+            if all(word in vectors and word not in self.equalised for word in pair):
+                both = unit(as_matrix([vectors[word] for word in pair], list(pair)))
+                self.equalised.update(zip(pair, self._equalise(*both), strict=True))
+
+    def _equalise(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        middle = (first + second) / 2
+        shared = middle - (middle @ self.axis) * self.axis
+        reach = math.copysign(math.sqrt(max(1 - shared @ shared, 0)), (first - second) @ self.axis)
+        return shared + reach * self.axis, shared - reach * self.axis
+
+    def apply(self, words: list[str], matrix: np.ndarray) -> np.ndarray:
+        result = neutralised(matrix, self.axis)
+        for row, word in enumerate(words):
+            if word in self.equalised:
+                result[row] = self.equalised[word]
+            elif self.words.is_specific(word):
+                result[row] = unit(matrix[row])
+        return result

@@ -1,0 +1,196 @@
+"""Which documents give a corpus its WEAT score (Brunet et al. 2019)."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.data.weat import weat
+from evenhand.checks.data.weat_statistic import associations, effect_size
+from evenhand.checks.data.weat_vectors import unit
+from evenhand.checks.data.weat_words import GENDER_TESTS, WordSets, weat_tests
+from evenhand.checks.world.wording_terms import words_of
+from evenhand.core.blocks import Cell, Column, Section, Table
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import log
+from evenhand.core.report import Report, Rows
+from evenhand.remedies.language import glove
+
+_DEFAULT_TEST = "gender and career"
+_MOST_TEST_WORDS = 500
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class DocumentRanking:
+    contributions: np.ndarray
+    """For each document, about how far the effect size would move towards zero without it."""
+    removed: np.ndarray
+    """The positions of the documents to remove, from 0, the worst first."""
+    report: Report
+
+
+def rank_documents(
+    texts: Iterable[str],
+    *,
+    words: Mapping[str, Any] | None = None,
+    remove: float = 0.01,
+    seed: int = 0,
+) -> DocumentRanking:
+    """Rank documents by their contribution to one WEAT score, and try removing the worst.
+
+    A small GloVe model is fitted to `texts`, which is read several times. Its influence
+    function estimates what each document does to the effect size. The model is then fitted again
+    without the worst share `remove` of the documents, and without as many random ones.
+    """
+    if isinstance(texts, Iterator | str):
+        raise EvenhandError("Ranking reads the documents several times. Pass them as a list.")
+    if not 0 < remove < 1:
+        raise EvenhandError(f"The share to remove is {remove}. Give one such as 0.01.")
+    name, sets = _one_test(words)
+    form = {word: " ".join(words_of(word)) for word in sets.words}
+    vocabulary, total = glove.commonest_words(texts, set(form.values()))
+    code_of = {word: code for code, word in enumerate(vocabulary)}
+    rows = [sorted({code_of[form[w]] for w in each if form[w] in code_of}) for each in sets.sets]
+    log.info("Fitting word vectors to %s documents", f"{total:,}")
+    counts = glove.cooccurrences(enumerate(texts), vocabulary)
+    model = glove.fit_glove(counts, seed) if vocabulary else None
+    vectors = {w: model.vectors[code_of[f]] for w, f in form.items() if model and f in code_of}
+    before = weat(vectors, words={name: sets}, seed=seed)
+    if model is None or before.findings[0].verdict == "not_assessed":
+        raise EvenhandError(f"The corpus cannot be ranked. {before.findings[0].summary}")
+    rows = [[row for row in each if model.vectors[row].any()] for each in rows]
+
+    contributions = _contributions(texts, total, vocabulary, counts, model, rows)
+    worst = np.argsort(-contributions, kind="stable")[: max(round(remove * total), 1)]
+    worst = worst[contributions[worst] > 0]
+    effects = {"before": _effect(model.vectors, rows)}
+    at_random = np.random.default_rng(seed).choice(total, len(worst), replace=False)
+    for choice, positions in (("without_worst", worst), ("without_random", at_random)):
+        rest = counts - glove.cooccurrences(_chosen(texts, positions, total), vocabulary)
+        effects[choice] = _effect(glove.fit_glove(rest, seed).vectors, rows)
+    examples = dict(_chosen(texts, worst[:_SHOWN], total))
+    report = _report(before, name, effects, contributions, worst, examples, words is None)
+    return DocumentRanking(contributions, worst, report)
+
+
+def _one_test(words: Mapping[str, Any] | None) -> tuple[str, WordSets]:
+    tests = {_DEFAULT_TEST: GENDER_TESTS[_DEFAULT_TEST]} if words is None else weat_tests(words)
+    (name, sets), *others = tests.items()
+    if others or len(sets.words) > _MOST_TEST_WORDS:
+        raise EvenhandError(
+            f"Documents are ranked for one test, of up to {_MOST_TEST_WORDS} words."
+        )
+    return name, sets
+
+
+def _chosen(texts: Iterable[str], positions: np.ndarray, total: int) -> Iterator[tuple[int, str]]:
+    wanted = np.zeros(total, bool)
+    wanted[positions] = True
+    return ((number, text) for number, text in enumerate(texts) if wanted[number])
+
+
+def _effect(vectors: np.ndarray, rows: list[list[int]]) -> float:
+    x, y, a, b = (unit(vectors[each]) for each in rows)
+    return effect_size(associations(x, a, b), associations(y, a, b))
+
+
+def effect_gradient(vectors: np.ndarray, rows: list[list[int]]) -> np.ndarray:
+    """The derivative of the effect size by the vector of each word, up to the last test word."""
+    vectors = vectors[: max(map(max, rows)) + 1]
+    x, y, a, b = rows
+    directions = unit(vectors)
+    contrast = directions[a].mean(axis=0) - directions[b].mean(axis=0)
+    scores = directions[x + y] @ contrast
+    spread, effect = scores.std(ddof=1), _effect(vectors, rows)
+    sides = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
+    by_score = sides / spread - effect * (scores - scores.mean()) / ((len(scores) - 1) * spread**2)
+    gradient = np.zeros_like(vectors)
+    np.add.at(gradient, x + y, np.outer(by_score, contrast))
+    gradient[a] += by_score @ directions[x + y] / len(a)
+    gradient[b] -= by_score @ directions[x + y] / len(b)
+    gradient -= directions * (gradient * directions).sum(axis=1, keepdims=True)
+    return gradient / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+
+def _contributions(
+    texts: Iterable[str],
+    total: int,
+    vocabulary: list[str],
+    counts: np.ndarray,
+    model: glove.Glove,
+    rows: list[list[int]],
+) -> np.ndarray:
+    """Brunet's update of the test's words for each document, with the contexts held fixed."""
+    gradient = effect_gradient(model.vectors, rows) * np.sign(_effect(model.vectors, rows))
+    sensitivity, fitted = model.sensitivity(gradient, counts), model.fitted_logs(len(gradient))
+    shape = (total, len(gradient), len(vocabulary))
+    contributions = np.zeros(total)
+    for batch in glove.batches(enumerate(texts), vocabulary):
+        keys, weights = [], []
+        for words, contexts, documents, weight in batch.neighbours():
+            tested = words < len(gradient)
+            place = (documents[tested], words[tested], contexts[tested])
+            keys.append(np.ravel_multi_index(place, shape))
+            weights.append(np.full(tested.sum(), weight))
+        cells, which = np.unique(np.concatenate(keys), return_inverse=True)
+        document, word, context = np.unravel_index(cells, shape)
+        own = np.bincount(which, np.concatenate(weights), len(cells))
+        whole, target = counts[word, context], fitted[word, context]
+        change = _pull(whole, target) - _pull(whole - own, target)
+        np.add.at(contributions, document, change * sensitivity[word, context])
+    return contributions
+
+
+def _pull(counts: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    weights, logs = glove.weight_and_log(counts)
+    return weights * (logs - fitted)
+
+
+def _report(
+    before: Report,
+    name: str,
+    effects: dict[str, float],
+    contributions: np.ndarray,
+    worst: np.ndarray,
+    examples: dict[int, str],
+    shipped: bool,
+) -> Report:
+    rows: list[list[Cell]] = [
+        [number + 1, float(contributions[number]), examples[number][:300]]
+        for number in worst[:_SHOWN].tolist()
+    ]
+    columns = [
+        Column(name="Document", format="count"),
+        Column(name="Contribution", format="number"),
+        Column(name="Start of the text"),
+    ]
+    section = Section(
+        title="The documents that contribute most", blocks=[Table(columns=columns, rows=rows)]
+    )
+    summary = (
+        f"Vectors fitted to this corpus have an effect size of {effects['before']:.2f} for "
+        f"“{name}”. Fitted again without the {len(worst):,} worst documents they have "
+        f"{effects['without_worst']:.2f}, and without as many random ones "
+        f"{effects['without_random']:.2f}."
+    )
+    warnings = [
+        "The ranking is fitted to this test's words. Before trusting the cleaned corpus, train "
+        "your own vectors on it and test them with other words too."
+    ]
+    if effects["before"] * effects["without_worst"] < 0:
+        warnings.append("Removing this many documents reverses the association. Remove fewer.")
+    model = f"GloVe, the {glove.CONTEXT_WORDS:,} commonest words, window {glove.WINDOW}"
+    origin = {"WEAT words": "shipped, model-written" if shipped else "supplied"}
+    return before.model_copy(
+        update={
+            "title": "Documents behind a word association",
+            "summary": [summary],
+            "warnings": before.warnings + warnings,
+            "rows": Rows(read=len(contributions), used=len(contributions)),
+            "metrics": {"effect_size": effects, "documents_removed": len(worst)},
+            "sections": [section, *before.sections],
+            "provenance": before.provenance | origin | {"Fitted vectors": model},
+        }
+    )

@@ -1,0 +1,91 @@
+"""Checking word vectors or a sentence encoder, and debiasing a vector file."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from evenhand.checks.data.direct_bias import direct_bias
+from evenhand.checks.data.direct_bias_words import DirectionWords, direction_words
+from evenhand.checks.data.residual_bias import (
+    COMMONEST_WORDS,
+    is_candidate,
+    residual_bias,
+    residual_tests,
+)
+from evenhand.checks.data.weat import weat
+from evenhand.checks.data.weat_vectors import Vectors, spellings
+from evenhand.checks.data.weat_words import WordSets, weat_tests
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import log
+from evenhand.core.report import Report
+from evenhand.language.hub import HubEncoder, names_a_model
+from evenhand.language.opening import read_json, refuse_overwriting
+from evenhand.language.vector_files import open_vectors
+from evenhand.remedies.language.debiasing import Debiaser, needed_words
+from evenhand.workflows.language.options import EmbeddingOptions
+from evenhand.workflows.language.reports import described, joined
+
+_MOST_NUMBERS_SAMPLED = 15_000_000
+"""The residual tests hold three copies of their words' vectors."""
+
+
+def check_embeddings(source: str, options: EmbeddingOptions, *, widen: int = 1) -> Report:
+    """Run WEAT, and direct and indirect bias.
+
+    With the user's own WEAT words and no direction, only WEAT is run: the shipped direction
+    may be in another language than the vectors.
+    """
+    tests, direction = read_tests(options.words), _read_direction(options.direction)
+    with_direction = direction is not None or tests is None
+    vectors: Vectors
+    if names_a_model(source):
+        vectors = encoder = HubEncoder(source)
+        notes, about = [], {"Encoder": f"{encoder.description}, {encoder.pooling} pooling"}
+    else:
+        file = open_vectors(Path(source))
+        vectors = file.read(_wanted(weat_tests(tests).values(), direction_words(direction)))
+        notes, about = file.notes, {"Vectors": described(Path(source)), "Format": file.format}
+    widen *= 1 + with_direction
+    reports = [
+        weat(vectors, words=tests, tolerance=options.tolerance, seed=options.seed, widen=widen)
+    ]
+    if with_direction:
+        reports.append(direct_bias(vectors, direction=direction, widen=widen))
+    return joined("Bias in word vectors", reports, notes, about)
+
+
+def debias_embeddings(source: str, out: Path, options: EmbeddingOptions) -> Report:
+    """Write the hard-debiased vectors, read them back, and test what remains."""
+    if names_a_model(source):
+        raise EvenhandError(f"{source} is a model. Only a file of word vectors can be debiased.")
+    refuse_overwriting(Path(source), out)
+    tests, direction = read_tests(options.words), _read_direction(options.direction)
+    line, file = direction_words(direction), open_vectors(Path(source))
+    wanted = _wanted(residual_tests(tests, line).values(), line) | needed_words(line)
+    sample = min(COMMONEST_WORDS, _MOST_NUMBERS_SAMPLED // file.dimensions)
+    before = file.read(wanted, sample, partial(is_candidate, direction=line))
+    file.write_debiased(out, Debiaser(before, line))
+    log.info("Wrote %s", out)
+    remaining = residual_bias(
+        before,
+        open_vectors(out).read(before.keys()),
+        direction=direction,
+        words=tests,
+        tolerance=options.tolerance,
+        seed=options.seed,
+    )
+    about = {"Vectors": described(Path(source)), "Debiased": described(out), "Format": file.format}
+    return joined(remaining.title, [remaining], file.notes, about)
+
+
+def read_tests(path: Path | None) -> dict[str, WordSets] | None:
+    return None if path is None else weat_tests(read_json(path), where=str(path))
+
+
+def _read_direction(path: Path | None) -> DirectionWords | None:
+    return None if path is None else direction_words(read_json(path), where=str(path))
+
+
+def _wanted(tests: Iterable[WordSets], direction: DirectionWords) -> set[str]:
+    words = direction.words + [word for sets in tests for word in sets.words]
+    return {form for word in words for form in spellings(word)}

@@ -1,0 +1,94 @@
+"""Checking a corpus's wording and a text model, and ranking a corpus's documents."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.data.identity_swap import identity_swap
+from evenhand.checks.world.wording import wording
+from evenhand.checks.world.wording_identities import checked_identities
+from evenhand.checks.world.wording_lexicon import checked_lexicon
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import log
+from evenhand.core.report import Report
+from evenhand.language.corpus import Corpus
+from evenhand.language.hub import HubClassifier
+from evenhand.language.opening import read_json, refuse_overwriting, writing
+from evenhand.remedies.language.ranking import rank_documents
+from evenhand.tables.options import ReadOptions
+from evenhand.tables.writing import write_csv
+from evenhand.workflows.language.embeddings import read_tests
+from evenhand.workflows.language.options import RankingOptions, TextOptions
+from evenhand.workflows.language.reports import described, joined
+
+
+def check_text(
+    path: Path | None, options: TextOptions, reading: ReadOptions | None = None, *, widen: int = 1
+) -> Report:
+    """Check the wording of a corpus, swap identities for a model, or both."""
+    if path is None and options.model is None:
+        raise EvenhandError("Give a corpus to check its wording, or a model to swap identities.")
+    corpus = None if path is None else Corpus(path, options.column, reading)
+    lexicon = _read(options.lexicon, checked_lexicon)
+    common: dict[str, Any] = {
+        "identities": _read(options.identities, checked_identities),
+        "attributes": options.attribute,
+        "tolerance": options.tolerance,
+        "widen": widen * (2 if corpus and options.model else 1),
+    }
+    templates = None if options.templates is None else list(Corpus(options.templates))
+    model = None if options.model is None else HubClassifier(options.model, options.label)
+    reports, about = [], {}
+    if corpus:
+        reports.append(wording(corpus, lexicon=lexicon, **common))
+        about["Corpus"] = described(corpus.path)
+    if model:
+        texts = corpus if templates is None else None
+        swap = identity_swap(model, texts=texts, templates=templates, seed=options.seed, **common)
+        said = [*swap.summary, f"The output compared is the model's score for “{model.label}”."]
+        reports.append(swap.model_copy(update={"summary": said}))
+        about["Model"] = model.description
+    return joined("Bias in text", reports, corpus.notes if corpus else [], about)
+
+
+def _read(path: Path | None, checked: Any) -> Any:
+    return None if path is None else checked(read_json(path), where=str(path))
+
+
+def rank_corpus(
+    path: Path | None,
+    options: TextOptions,
+    ranking: RankingOptions,
+    reading: ReadOptions | None = None,
+) -> Report:
+    """Rank the documents by their part in a WEAT score; write the ranking, or the rest."""
+    if path is None or options.model or options.lexicon or options.identities or options.attribute:
+        raise EvenhandError("Ranking takes a corpus and --words. Run the other checks separately.")
+    corpus = Corpus(path, options.column, reading)
+    if ranking.cleaned and not corpus.is_lines:
+        raise EvenhandError("--cleaned needs one document a line. Use --rank to get a list.")
+    for target in (ranking.rank, ranking.cleaned):
+        refuse_overwriting(path, target)
+    ranked = rank_documents(
+        corpus, words=read_tests(ranking.words), remove=ranking.remove, seed=options.seed
+    )
+    removed = np.zeros(len(ranked.contributions), bool)
+    removed[ranked.removed] = True
+    if ranking.rank:
+        order = np.argsort(-ranked.contributions, kind="stable")
+        columns = {
+            "document": order + 1,
+            "contribution": ranked.contributions[order],
+            "remove": removed[order].astype(np.int8),
+        }
+        if corpus.files:
+            columns["file"] = np.array([str(f.relative_to(path)) for f in corpus.files])[order]
+        write_csv(ranking.rank, columns)
+        log.info("Wrote %s", ranking.rank)
+    if ranking.cleaned:
+        with writing(ranking.cleaned) as file:
+            kept = (text for text, gone in zip(corpus, removed, strict=True) if not gone)
+            file.writelines(f"{text}\n".encode() for text in kept)
+        log.info("Wrote %s", ranking.cleaned)
+    return joined(ranked.report.title, [ranked.report], corpus.notes, {"Corpus": described(path)})
