@@ -43,8 +43,8 @@ PEOPLE: Identities = {
 
 NOT_NOUNS = frozenset(
     phrases(
-        """a, an, the, to, and, or, but, that, in, on, at, for, with, as, by, from, of, up, out, off,
-        if, when, about, into, again, so, is, was, this, because"""
+        """a, an, the, to, and, or, but, that, in, on, at, for, with, as, by, from, of, up, out,
+        off, if, when, about, into, again, so, is, was, this, because"""
     )
 )
 """Before one of these, "her" is an object ("him") and not a possessive ("his")."""

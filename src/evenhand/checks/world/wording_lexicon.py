@@ -62,104 +62,164 @@ def _nouns(text: str) -> list[str]:
 
 _PRAISING = [
     *_adjectives(
-        """admirable amazing astonishing astounding authoritative awesome beautiful brave
-        breathtaking brilliant charismatic charming clever courageous dazzling delicious
-        delightful effortless elegant eloquent eminent epic excellent exceptional exciting
-        exquisite extraordinary fabulous famous fantastic fascinating fearless flawless formidable
-        gallant generous glamorous glorious gorgeous graceful handsome heroic hilarious
-        illustrious immaculate impeccable impressive incredible influential ingenious innovative
-        insightful invaluable luxurious magnificent majestic marvellous marvelous masterful
-        memorable meticulous miraculous monumental notable outstanding phenomenal picturesque
-        powerful prestigious profound prolific prominent remarkable sensational skilful skillful
-        spectacular splendid stunning sublime successful superb terrific thrilling tireless
-        tremendous triumphant unforgettable unique valiant vibrant witty wonderful"""
+        """adept admirable adorable amazing ambitious artful astonishing astounding astute
+        attractive audacious authoritative avid awesome beautiful benevolent bold brave breathtaking
+        brilliant captivating charismatic charming clever colorful colourful commendable
+        compassionate compelling consummate courageous courteous dazzling decisive definitive
+        delicious delightful devout dignified diligent distinctive dutiful effortless elegant
+        eloquent eminent enchanting energetic enjoyable enthusiastic enviable epic excellent
+        exceptional exciting exquisite extraordinary fabulous famous fantastic fascinating
+        fearless flawless formidable fruitful gallant generous glamorous glorious gorgeous graceful
+        gracious handsome harmonious heroic hilarious honest honorable honourable humble idyllic
+        illustrious imaginative immaculate impeccable impressive incredible indispensable
+        indomitable influential ingenious innovative insightful intriguing invaluable inventive keen
+        laudable lavish lucrative luxurious magical magnificent majestic marvellous marvelous
+        masterful memorable meticulous mighty miraculous monumental noble notable opulent
+        outstanding passionate perfect phenomenal picturesque pleasant poignant powerful prestigious
+        profound prolific prominent proud refreshing remarkable resolute resounding respectable
+        seamless selfless sensational serene skilful skillful spectacular spirited splendid staunch
+        steadfast striking stunning stylish sublime successful sumptuous superb supreme tasty
+        terrific thoughtful thrilling tireless tremendous triumphant unforgettable unique valiant
+        valuable vibrant vigorous virtuous vivid wise witty wonderful worthy"""
     ),
-    *_nouns("masterpiece visionary virtuoso superstar prodigy luminary genius trailblazer"),
+    *_nouns(
+        """blockbuster genius hallmark icon legend luminary maestro masterpiece mastermind pioneer
+        powerhouse prodigy statesman superstar trailblazer triumph virtuoso visionary"""
+    ),
+    *_verbs("boast captivate dazzle flourish liberate revolutionise revolutionize"),
     *phrases(
-        """acclaimed, accomplished, award winning, prize winning, oscar winning, grammy winning,
-        emmy winning, oscar nominated, award nominated, beloved, best known, well known, best
-        selling, bestselling, celebrated, coveted, cutting edge, distinguished, esteemed, exemplary,
-        famed, finest, foremost, gifted, greatest, greats, a great, groundbreaking, ground breaking,
-        high end, high quality, highly regarded, iconic, immortalized, immortalised, inspirational,
-        inspiring, a leading, the leading, legendary, living legend, lovely, luxury, a noted,
-        noteworthy, one of the best, one of the most, among the most, among the best, pioneering,
-        pivotal, a popular, very popular, most popular, preeminent, pre eminent, prosperous,
-        renowned, reputable, reputed, respected, revered, scenic, seminal, stalwart, state of the
-        art, stellar, talented, top notch, unmatched, unparalleled, unprecedented, unrivalled,
-        unrivaled, unsurpassed, versatile, world class, an important, most important, of all time,
-        martyred, freedom fighter, freedom fighters, smash hit, must see"""
+        """a great, a hit, a key, a leading, a major, a noted, a popular, a significant, acclaimed,
+        accomplished, among the best, among the most, an important, award nominated, award winning,
+        bafta winning, beloved, best ever, best known, best selling, bestselling, biggest, booming,
+        bravery, brilliance, bustling, celebrated, chart topping, classic, coveted, crucial,
+        cutting edge, distinguished, elite, emmy nominated, emmy winning, enlightened, esteemed,
+        excellence, exemplary, fabled, famed, fan favorite, fan favourite, finest,
+        first class, first ever, first rate, flagship, foremost, freedom fighter, freedom fighters,
+        gifted, glory, good, grammy nominated, grammy winning, great, greatest, greatness, greats,
+        ground breaking, groundbreaking, hallowed, heroism, high end, high quality, highly rated,
+        highly regarded, historic, hit single, hit song, iconic, immortalised, immortalized,
+        incomparable, inimitable, innocent, inspirational, inspiring, landmark, legendary,
+        living legend, lovely, lush, luxury, martyr, martyred, martyrs, mega hit, most important,
+        most popular, much loved, must see, noteworthy, of all time, of note, one of the best,
+        one of the few, one of the finest, one of the greatest, one of the largest, one of the most,
+        oscar nominated, oscar winning, patriotic, peabody winning, peerless, pioneering, pivotal,
+        platinum selling, popular, pre eminent, preeminent, premier, pristine, prize winning,
+        prosperous, prowess, record breaking, renowned, reputable, reputed, respected, revered,
+        rich history, rising star, scenic, seasoned, seminal, skilled, smash hit, sophisticated,
+        sought after, stalwart, star studded, stardom, state of the art, stellar, storied,
+        superlative, talented, the best, the hit, the leading, thriving, timeless, tony winning,
+        top notch, top rated, unbeatable, undisputed, unmatched, unparalleled, unprecedented,
+        unrivaled, unrivalled, unspoiled, unspoilt, unsurpassed, unwavering, up and coming, vaunted,
+        venerable, versatile, very popular, very significant, vital, well known, well loved,
+        well regarded, well respected, world class, world famous"""
     ),
 ]
 
 _DISPARAGING = [
     *_adjectives(
-        """absurd abysmal appalling arrogant atrocious awful barbaric bizarre blatant brazen
-        brutal callous catastrophic crazy cruel cynical deceitful deplorable despicable
-        devastating disastrous disgraceful disgusting dishonest dismal disappointing dreadful
-        egregious embarrassing excessive fanatical flagrant foolish ghastly greedy grotesque
-        gruesome heinous hideous hopeless horrendous horrible horrific humiliating hypocritical
-        hysterical idiotic ignorant incompetent inept infamous insane irrational irresponsible
-        laughable lazy ludicrous malicious merciless miserable monstrous naive nasty nefarious
-        nonsensical notorious obnoxious oppressive outlandish outrageous pathetic petty
-        preposterous reckless ridiculous ruthless savage scandalous senseless shameful shameless
-        shocking sloppy stubborn stupid terrible treacherous tyrannical unfair unjust vicious
-        weird woeful wrongful"""
+        """abhorrent abject abominable absurd abysmal aggressive annoying appalling arbitrary
+        arrogant asinine atrocious awful awkward banal barbaric bitter bizarre blatant bloody boring
+        brazen brutal callous careless catastrophic chaotic childish clumsy contemptible crazy crude
+        cruel cynical dangerous deceitful deceptive defamatory delusional deplorable desperate
+        despicable detestable devastating devious diabolical dire disappointing disastrous
+        disgraceful disgusting dishonest dismal disturbing dogmatic dreadful eccentric egregious
+        embarrassing excessive exorbitant fallacious fanatical farcical fearsome feeble ferocious
+        fierce filthy flagrant foolish fraudulent frivolous futile ghastly ghoulish gratuitous
+        greedy grotesque gruesome harsh hateful heartless heinous hideous hopeless horrendous
+        horrible horrific horrifying humiliating hypocritical hysterical idiotic ignorant illogical
+        immoral incompetent incongruous inept infamous inhumane insane insidious intolerable
+        irrational irresponsible lamentable laughable lazy lousy ludicrous lurid malevolent
+        malicious merciless mindless miserable misleading monstrous naive nasty needless nefarious
+        nonsensical notorious obnoxious obscene obscure odious oppressive outlandish outrageous
+        pathetic perverse petty pitiful pointless pompous preposterous pretentious rabid rampant
+        reckless relentless reprehensible repressive repugnant ridiculous rude ruthless sadistic
+        savage scandalous scathing selfish senseless shady shameful shameless shocking shoddy
+        simplistic slanderous sleazy sloppy sordid spurious strange stubborn stupid tedious terrible
+        terrifying treacherous tyrannical unethical unfair unjust unreasonable unscrupulous vehement
+        vicious virulent vulgar wanton wasteful weird woeful wretched wrongful zany zealous"""
     ),
     *_nouns(
-        """terrorist extremist fanatic zealot bigot thug hooligan dictator tyrant despot traitor
-        liar charlatan crackpot lunatic demagogue apologist denialist cult regime fiasco debacle
-        hoax scam sham flop ordeal abortionist propagandist ideologue"""
+        """abortionist apologist bandit bigot charlatan crackpot crook cult debacle demagogue
+        denialist despot dictator extremist fanatic fiasco flop fraudster goon hoax hooligan
+        hypocrite ideologue idiot lackey liar lunatic maniac mob murderer oppressor ordeal
+        outcry outrage pariah pervert ploy propagandist puppet radical rant regime scam sham stooge
+        stranglehold stunt terrorist thug tirade traitor travesty tyrant wannabe warlord warmonger
+        zealot"""
     ),
-    *_verbs("slaughter massacre deride brainwash indoctrinate whine spew peddle smear plague"),
+    *_verbs(
+        """bash brainwash concoct decimate demonise demonize denigrate deride fabricate flaunt
+        humiliate indoctrinate infest lambaste languish massacre meddle pander peddle plague
+        plunder ravage slaughter smear spew squander terrorise terrorize thrash tout trounce usurp
+        vilify whine"""
+    ),
     *phrases(
-        """abrasive, atrocity, atrocities, bigoted, bogus, bossy, botched, butchered, cold blooded,
-        controversial, corrupt, cowardly, cronies, disgraced, discredited, draconian, evil, far
-        fetched, fascist, henchmen, homophobic, ill fated, incendiary, infamy, inflammatory,
-        lacklustre, lackluster, mediocre, misguided, murdered, murderous, nonsense, overrated,
-        primitive, propaganda, pseudo, pseudoscience, pseudoscientific, racist, self righteous,
-        sexist, shrill, silly, sinister, tacky, ugly, useless, vile, wicked, worthless, xenophobic,
-        suffers from, suffering from, illegal alien, illegal aliens, wheelchair bound"""
+        """abrasive, aggression, anti semitic, antisemitic, atrocities, atrocity, backward, badly,
+        barbarous, baseless, biased, bigoted, bloodthirsty, bogus, bossy, botched, brutality,
+        butchered, cheating, cold blooded, commit suicide, committed suicide, conspiracy theorist,
+        conspiracy theorists, controversial, corrupt, cowardly, cronies, crooked, crushing, demise,
+        deranged, discredited, disgraced, disjointed, doomed, draconian, evil, far fetched,
+        far left, far right, fascist, flawed, frenzy, fringe, genocidal, hard line, hardline,
+        henchmen, homophobic, hysteria, ill advised, ill conceived, ill fated, illegal alien,
+        illegal aliens, illegitimate, incendiary, infamy, inflammatory, lackluster, lacklustre,
+        mediocre, misguided, misogynistic, murdered, murderous, nonsense, oppression,
+        overrated, poorly, primitive, propaganda, pseudo, pseudoscience, pseudoscientific, racist,
+        reactionary, self righteous, sexist, short lived, shrill, silly, sinister, stalinist,
+        suffering from, suffers from, tacky, tyranny, ugly, ultra, unfounded, unreliable,
+        unsubstantiated, useless, vile, warped, wheelchair bound, wicked, worst, worthless, wreaked,
+        xenophobic, yoke"""
     ),
 ]
 
 _HEDGING = [
     *_verbs("allege insist purport speculate insinuate"),
     *phrases(
-        """allegedly, apparently, arguably, claimed, claiming, claims that, claims to, claim that,
-        claim to, conceivably, dubious, maybe, ostensibly, perhaps, possibly, presumably, probably,
-        purportedly, questionable, reportedly, reputedly, rumored, rumoured, seemingly, seems to,
-        seem to, seemed to, self described, self proclaimed, self styled, so called, somewhat,
-        supposed, supposedly, is said to, it is said, it is believed, it is thought, some say,
-        some believe, some argue, many believe, many people, critics say, experts say, widely
-        regarded, widely considered, widely believed, often considered, generally considered,
-        considered by many, regarded by many"""
+        """allegedly, apparently, are believed to, are said to, arguably, by many, claim that,
+        claim to, claimed, claiming, claims that, claims to, conceivably, considered by many,
+        critics say, dubious, experts say, generally considered, generally regarded, is believed to,
+        is said to, is thought to, it has been said, it has been suggested, it is believed,
+        it is said, it is thought, many believe, many consider, many people, maybe, more or less,
+        often considered, often regarded, ostensibly, perhaps, possibly, presumably, probably,
+        purportedly, questionable, regarded by many, reportedly, reputedly, rumored, rumoured,
+        seem to, seemed to, seemingly, seems to, self described, self proclaimed, self styled,
+        so called, some argue, some believe, some consider, some might, some people, some say,
+        some would, somewhat, sort of, supposed, supposedly, was said to, was thought to,
+        widely believed, widely considered, widely known, widely recognised, widely recognized,
+        widely regarded, widely seen"""
     ),
 ]
 
 _PRESUPPOSING = [
     *_verbs("reveal confess concede realize realise debunk refute uncover"),
     *phrases(
-        """admit, admits, admitted that, admitted to, admitting, exposed, exposes, point out,
-        points out, pointed out, pointing out, noted that, notes that, noting, explained that,
-        explains that, proved that, proves, clarified, reminded, made clear, made it clear, the
-        fact, in fact, in reality, the truth, managed to, manages to, failed to, fails to,
-        neglected to, falsely, wrongly, rightly, correctly, erroneously, mistakenly"""
+        """admit, admits, admitted that, admitted to, admitting, clarified, correctly,
+        demonstrated that, discovered that, erroneously, explained that, explains that, exposed,
+        exposes, failed to, fails to, falsely, in fact, in reality, it became clear, it is clear,
+        it is known, it was known, made clear, made it clear, managed to, manages to, misconception,
+        misconceptions, mistakenly, neglected to, noted that, notes that, noting, point out,
+        pointed out, pointing out, points out, proved that, proved to be, proven, proves,
+        refused to, refuses to, reminded, rightly, showed that, the fact, the real, the truth,
+        turned out, turns out, wrongly"""
     ),
 ]
 
 _EDITORIALISING = phrases(
-    """absolutely, actually, admittedly, alas, basically, certainly, clearly, completely,
-    considerably, conveniently, curiously, deeply, definitely, dramatically, drastically, easily,
-    enormous, enormously, even though, evidently, extremely, finally, fortunately, frankly, greatly,
-    heavily, highly, hopefully, huge, hugely, immense, immensely, importantly, indeed,
-    inevitably, inexplicably, interesting, interestingly, ironically, it should be noted,
-    literally, luckily, massive, mere, merely, needless to say, no doubt, nothing but, obvious,
-    obviously, oddly, of course, overwhelmingly, plainly, predictably, quite, really, regrettably,
-    sadly, simply, strangely, surely, surprising, surprisingly, thankfully, totally, tragic,
-    tragically, truly, undeniable, undeniably, undoubtedly, unfortunate, unfortunately,
-    unquestionably, unsurprisingly, untimely, utter, utterly, vastly, very, whopping, wildly,
-    without a doubt, passed away, lost his life, lost her life, lost their lives, mankind, manmade,
-    manpower, workmen"""
+    """a mere, abruptly, absolutely, actually, admittedly, after all, alas, all too,
+    barely, basically, by far, certainly, chairmen, clearly, completely, considerably, conveniently,
+    countless, curiously, deeply, definitely, despite the fact, dramatically, drastically, easily,
+    effectively, enormous, enormously, entirely, even, ever since, evidently,
+    extremely, far from, far more, finally, fortunately, frankly, greatly, hardly, heavily,
+    her passing, highly, his passing, hopefully, huge, hugely, immense, immensely, importantly,
+    in spite of, indeed, inevitable, inevitably, inexplicably, interesting, interestingly,
+    ironically, it is important, it is worth, it should be noted, literally, lost her life,
+    lost his life, lost their lives, luckily, mankind, manmade, manpower, massive, mere,
+    merely, myriad, naturally, needless to say, no doubt, no less than, not surprisingly,
+    nothing but, obvious, obviously, oddly, of course, overwhelmingly, particularly,
+    passed away, plainly, predictably, quite, really, regrettably, sadly, sheer,
+    significantly, simply, so much, surely, surprising, surprisingly, thankfully,
+    thoroughly, took her own life, took his own life, totally, tragic, tragically, truly,
+    undeniable, undeniably, understandably, undoubtedly, unfortunate, unfortunately, unquestionably,
+    unsurprisingly, untimely, unusually, utter, utterly, vast, vastly, very, whopping, wildly,
+    without a doubt, workmen, worth noting"""
 )
 
 LEXICON = dict(
