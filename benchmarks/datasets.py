@@ -23,9 +23,8 @@ def timed(name, out, **options):
     seconds = time.process_time() - started
     images = sum(len(split.labels) for split in plan.splits)
     stored = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
-    print(
-        f"{plan.name}: {1000 * seconds / images:.1f} ms CPU, {stored / images / 1000:.1f} kB an image"
-    )
+    cost = f"{1000 * seconds / images:.1f} ms of CPU, {stored / images / 1000:.1f} kB"
+    print(f"{plan.name}: {cost} an image")
     return out
 
 

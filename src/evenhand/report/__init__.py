@@ -10,7 +10,7 @@ from evenhand.core.report import Format, Report
 def render(report: Report, format: Format = "text") -> str:
     # Each format loads on use: only the page needs matplotlib and jinja2.
     if format == "json":
-        return json.dumps(report.model_dump(mode="json"), indent=2) + "\n"
+        return json.dumps(report.model_dump(), indent=2) + "\n"
     if format == "text":
         from evenhand.report.terminal import as_text
 

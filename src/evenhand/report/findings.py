@@ -41,6 +41,12 @@ def subject(finding: Finding) -> str:
     return " · ".join(part for part in (finding.model, finding.feature, who) if part)
 
 
+def size(finding: Finding) -> float:
+    """How far the estimate lies from no effect. Half and double are equally far for a ratio."""
+    estimate, neutral = finding.estimate.value or 0, finding.neutral or 0
+    return abs(estimate - neutral) / (max(1, estimate) if neutral == 1 else 1)
+
+
 def value(finding: Finding) -> str:
     if finding.estimate.value is None:
         return MISSING

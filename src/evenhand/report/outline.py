@@ -1,7 +1,7 @@
 """A report as headings, paragraphs, lists and tables: what the terminal and Markdown share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from evenhand.core import blocks
 from evenhand.core.finding import Finding
@@ -15,6 +15,7 @@ from evenhand.report.wording import VERDICT_MARKS, VERDICT_NAMES, cell_parts
 _MOST_CHART_CELLS = 160
 _MOST_CHART_POINTS = 24
 _MOST_LISTED = 12
+_MOST_SPELT_OUT = 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Grid:
 
     header: Sequence[str]
     rows: Sequence[Sequence[Sequence[str]]]
-    numeric: Sequence[bool] = field(default=())
+    numeric: Sequence[bool]
 
 
 Element = Heading | blocks.Text | Items | Grid
@@ -125,10 +126,11 @@ def _findings(findings: Sequence[Finding], *, complete: bool) -> Iterator[Elemen
     verdicts = arrange.by_verdict(findings)
     tally = (f"{len(alike):,} {VERDICT_NAMES[name].lower()}" for name, alike in verdicts.items())
     yield Heading(f"Findings: {', '.join(tally)}", 2)
+    matrices, loose = arrange.matrices(findings)
     for name, alike in arrange.grouped(verdicts.pop("biased", []), arrange.criterion).items():
         yield Heading(f"Biased: {name}", 3)
-        yield Items([_finding(finding, finding.summary) for finding in alike])
-    matrices, loose = arrange.matrices(findings)
+        in_matrix = any(name in matrix.criteria for matrix in matrices) and alike[0] not in loose
+        yield _biased(alike, shorten=in_matrix and not complete)
     for matrix in matrices:
         yield from _matrix(matrix)
     if not complete:
@@ -136,10 +138,21 @@ def _findings(findings: Sequence[Finding], *, complete: bool) -> Iterator[Elemen
         verdicts = arrange.by_verdict(loose + noted)
         verdicts.pop("biased", None)
     for verdict, alike in verdicts.items():
-        yield from _lesser_findings(verdict, alike, complete=complete)
+        yield from _lesser_findings(verdict, alike)
     if remedies := arrange.remedies(findings):
         yield Heading("What to try", 2)
         yield Items([Item(_advice(remedy), commands=remedy.commands) for remedy in remedies])
+
+
+def _biased(findings: Sequence[Finding], *, shorten: bool) -> Items:
+    shown = list(findings)
+    if shorten and len(findings) > _MOST_SPELT_OUT + 1:
+        ranked = sorted(findings, key=arrange.size, reverse=True)
+        shown = ranked[:_MOST_SPELT_OUT] + [one for one in ranked[_MOST_SPELT_OUT:] if one.intended]
+    items = [_finding(finding, finding.summary) for finding in shown]
+    if rest := len(findings) - len(shown):
+        items.append(Item(f"And {rest:,} smaller, marked ! in the table below."))
+    return Items(items)
 
 
 def _advice(remedy: arrange.Remedy) -> str:
@@ -157,9 +170,7 @@ def _finding(finding: Finding, text: str) -> Item:
     return Item(text, [detail for detail in details if detail])
 
 
-def _lesser_findings(
-    verdict: Verdict, findings: Sequence[Finding], *, complete: bool
-) -> Iterator[Element]:
+def _lesser_findings(verdict: Verdict, findings: Sequence[Finding]) -> Iterator[Element]:
     yield Heading(VERDICT_NAMES[verdict], 3)
     if len(findings) <= _MOST_LISTED or verdict == "not_assessed":
         yield Items([_finding(one, f"{arrange.criterion(one)}: {one.summary}") for one in findings])

@@ -67,7 +67,7 @@ def signed(shown: str, value: float) -> str:
 
 def _hundredths(value: float) -> str:
     """One decimal, or more where one would pass a rare event off as never or always."""
-    distance = min(abs(value), abs(1 - value)) * 100
+    distance = round(min(abs(value), abs(1 - value)) * 100, 9)
     decimals = -math.floor(math.log10(distance)) if 1e-4 <= distance < 0.05 else 1
     return f"{value * 100:z,.{decimals}f}"
 

@@ -13,7 +13,6 @@ from evenhand.report.widths import width, wrapped
 from evenhand.report.wording import one_line, signed
 
 WIDTH = 720
-CHARACTER = 6.6
 LINE = 14
 INK, MUTED, RULE, BAND = "#1f2933", "#5a6572", "#e2e6ea", "#e9f2ec"
 
@@ -53,7 +52,9 @@ def series_style(position: int) -> dict[str, Any]:
 
 def label_lines(text: str, room: float, most: int = 3) -> list[str]:
     """Wrap a label. Too long a one loses its middle, since labels often differ only at the end."""
-    lines = wrapped(one_line(text), max(2, int(room / CHARACTER)))
+    text = one_line(text)
+    per_cell = text_width([text]) / max(1, width(text)) or 1
+    lines = wrapped(text, max(2, int(room / per_cell)))
     if len(lines) <= most:
         return lines
     if most == 1:
@@ -62,7 +63,16 @@ def label_lines(text: str, room: float, most: int = 3) -> list[str]:
 
 
 def text_width(lines: Sequence[str]) -> float:
-    return CHARACTER * max(map(width, lines), default=0)
+    """An estimate on the wide side, since the reader's browser chooses the font."""
+    return max((sum(map(_character_width, line)) for line in lines), default=0)
+
+
+def _character_width(character: str) -> float:
+    if character in "WMwm@%…":
+        return 12
+    if character in " .,:;'|!()-fijlrtI":
+        return 4.4
+    return (8.6 if character.isupper() else 7.5) * width(character)
 
 
 class Legend:
