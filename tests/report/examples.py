@@ -172,11 +172,11 @@ def awkward_charts():
         intervals(["open"], lambda: Estimate(value=1.3, low=1.1), neutral=1, tolerance=1),
         intervals([long * 3, "W" * 300, "مجموعة"], lambda: around(draw.random() * 1e6, 1e5)),
         intervals(["none"], lambda: Estimate.undefined("no rows"), bars=True),
-        curves([b.Series(name="", x=[1], y=[None])]),
+        curves([b.Series(name="", x=[1], y=[0.5])]),
         curves(
             [b.Series(name=f"{long[: at * 7]}{at}", x=[1, 9], y=[at, 2e5 * at]) for at in range(12)]
         ),
-        heatmap(["one"], ["one"], lambda: None),
+        heatmap(["one"], ["one"], lambda: 0),
         heatmap([long, "b"], [long[: 9 * at] for at in range(1, 13)], lambda: draw.gauss(0, 1)),
         heatmap(numbered[:60], numbered[:60], draw.random),
         intervals(numbered, lambda: around(draw.random()), format="percent", bars=True),

@@ -77,5 +77,5 @@ def test_no_label_leaves_its_chart(visit):
                 || own.top < chart.top - 2 || own.bottom > chart.bottom + 2;
         }).map(text => text.textContent)"""
     )
-    assert page.locator("svg").count() == len(awkward_charts())
+    assert page.locator("svg").count() > len(awkward_charts()), "200 rows come in panels"
     assert cut_off == []

@@ -144,9 +144,11 @@ def test_users_words_stay_words(word):
     expected, found = (Page(markdown.render(one.render("markdown"))) for one in (plain, odd))
     assert found.tags == expected.tags
     assert found.text == expected.text.replace("PLAIN", word)
-    expected, found = (Page(one.render("html")) for one in (plain, odd))
-    assert set(found.tags) == set(expected.tags)
-    assert found.text.count(word) >= expected.text.count("PLAIN") - 2, "two labels may wrap"
+    pages = [one.render("html") for one in (plain, odd)]
+    assert set(Page(pages[0]).tags) == set(Page(pages[1]).tags)
+    expected, found = (Page(re.sub("<svg.*?</svg>", "", page)) for page in pages)
+    assert found.text == expected.text.replace("PLAIN", word)
+    assert word in Page(re.findall("<svg.*?</svg>", pages[1])[0]).text
 
 
 @pytest.mark.parametrize("format", READABLE)

@@ -12,7 +12,7 @@ from evenhand.core.blocks import Passage
 from evenhand.core.report import Report
 from evenhand.report import findings, origins, wording
 from evenhand.report.charts import as_svg
-from evenhand.report.tabulate import Chart, as_table
+from evenhand.report.tabulate import Chart, as_table, is_empty
 
 
 def as_page(report: Report) -> str:
@@ -60,6 +60,7 @@ def _environment() -> Environment:
         wording=wording,
         origins=origins,
         as_table=as_table,
+        is_empty=is_empty,
         marked_pieces=_marked_pieces,
         zip=zip,
     )

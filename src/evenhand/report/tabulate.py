@@ -27,6 +27,13 @@ def as_table(chart: Chart | Pipeline) -> Table:
     return Table(title=chart.title, columns=columns, rows=rows, caption=chart.caption)
 
 
+def is_empty(chart: Chart) -> bool:
+    if isinstance(chart, IntervalChart):
+        return not chart.rows
+    rows = [series.y for series in chart.series] if isinstance(chart, XYChart) else chart.values
+    return all(value is None for row in rows for value in row)
+
+
 def _intervals(chart: IntervalChart) -> tuple[list[Column], list[list[Cell]]]:
     series = list(dict.fromkeys(row.series for row in chart.rows))
     cells = {(row.label, row.series): row.estimate for row in chart.rows}

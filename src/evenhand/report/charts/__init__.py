@@ -7,6 +7,7 @@ import threading
 import warnings
 
 import matplotlib
+from matplotlib.figure import Figure
 
 from evenhand.core.blocks import IntervalChart, XYChart
 from evenhand.report.charts import curves, heatmap, intervals
@@ -23,20 +24,27 @@ _GROUP_ID = re.compile(r'(?<=<g) id="[^"]*"')
 
 def as_svg(chart: Chart, name: str) -> str:
     """Draw a chart. Every id in it starts with `name`."""
-    drawing = io.StringIO()
     with _borrowing_settings, matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(SETTINGS)
         # Text stays text, so the reader's fonts draw what matplotlib's lack.
         warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
-        if isinstance(chart, IntervalChart):
-            figure = intervals.draw(chart)
-        elif isinstance(chart, XYChart):
-            figure = curves.draw(chart)
-        else:
-            figure = heatmap.draw(chart)
-        figure.savefig(drawing, format="svg", metadata={"Date": None})
-    return _inline(drawing.getvalue(), name, chart.title)
+        return "".join(
+            _inline(_saved(figure), f"{name}-{panel}", chart.title)
+            for panel, figure in enumerate(_figures(chart))
+        )
+
+
+def _figures(chart: Chart) -> list[Figure]:
+    if isinstance(chart, IntervalChart):
+        return intervals.draw(chart)
+    return [curves.draw(chart) if isinstance(chart, XYChart) else heatmap.draw(chart)]
+
+
+def _saved(figure: Figure) -> str:
+    drawing = io.StringIO()
+    figure.savefig(drawing, format="svg", metadata={"Date": None})
+    return drawing.getvalue()
 
 
 def _inline(document: str, name: str, title: str) -> str:

@@ -58,7 +58,8 @@ def label_lines(text: str, room: float, most: int = 3) -> list[str]:
     if len(lines) <= most:
         return lines
     if most == 1:
-        return [lines[0] + "…"]
+        half = max(1, len(lines[0]) // 2)
+        return [f"{text[:half].rstrip()}…{text[-half:].lstrip()}"]
     return [*lines[: most - 2], lines[most - 2] + "…", lines[-1]]
 
 

@@ -16,6 +16,8 @@ from evenhand.report.charts.canvas import (
     label_lines,
     scale,
     series_style,
+    text_width,
+    tick_label,
 )
 
 _PLOT_HEIGHT = 270
@@ -30,7 +32,9 @@ def draw(chart: XYChart) -> Figure:
     names = [series.name for series in chart.series]
     legend = Legend({name: style for name, style in zip(names, styles, strict=True) if name})
     y_title = label_lines(chart.y_axis, _PLOT_HEIGHT)
-    left, right = 66 + LINE * len(y_title), WIDTH - 24
+    largest = max((abs(y or 0) for series in chart.series for y in series.y), default=0)
+    widest_tick = text_width(["-0.0000", tick_label(-round(largest), chart.y_format)])
+    left, right = widest_tick + 20 + LINE * len(y_title), WIDTH - 24
     top, bottom = legend.height + 10, legend.height + 10 + _PLOT_HEIGHT
     x_title = label_lines(chart.x_axis, right - left)
 

@@ -1,5 +1,6 @@
 """Estimates with their intervals, one label per line."""
 
+import math
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -31,20 +32,32 @@ _VERDICT_STYLES: dict[str | None, dict[str, Any]] = {
 }
 _LABEL_ROOM = 250
 _ROW, _PADDING = 16, 9
+_TALLEST_PANEL = 850
 
+_Labelled = list[tuple[list[str], list[IntervalRow]]]
 _Placed = list[tuple[float, IntervalRow]]
 
 
-def draw(chart: IntervalChart) -> Figure:
+def draw(chart: IntervalChart) -> list[Figure]:
+    """A long chart comes in panels on one scale, so that each has an axis and fits on a sheet."""
+    by_label: dict[str, list[IntervalRow]] = {}
+    for row in chart.rows:
+        by_label.setdefault(row.label, []).append(row)
+    labelled = [(label_lines(label, _LABEL_ROOM), rows) for label, rows in by_label.items()]
+    left = max(text_width(lines) for lines, _ in labelled) + 22
+    panels = math.ceil(sum(_height(*entry) for entry in labelled) / _TALLEST_PANEL)
+    step = math.ceil(len(labelled) / panels)
+    return [_panel(chart, labelled[at : at + step], left) for at in range(0, len(labelled), step)]
+
+
+def _panel(chart: IntervalChart, labelled: _Labelled, left: float) -> Figure:
     names = list(dict.fromkeys(row.series for row in chart.rows))
     styles = {name: series_style(at) | {"linestyle": "-"} for at, name in enumerate(names)}
     legend = Legend(styles if len(names) > 1 else {})
     top = legend.height + 4
-    labels, placed, bottom = _lay_out(chart, top)
-    notes = [_note(row, chart.format) for _, row in placed]
-    left = max((text_width(lines) for _, _, lines in labels), default=0) + 22
-    values_end = WIDTH - (112 if any(row.verdict for row in chart.rows) else 4)
-    right = values_end - text_width(notes) - 24
+    labels, placed, bottom = _lay_out(labelled, top)
+    values_end = WIDTH - (116 if any(row.verdict for row in chart.rows) else 4)
+    right = values_end - text_width([_note(row, chart.format) for row in chart.rows]) - 24
     title = label_lines(chart.axis, right - left + 60)
 
     canvas = Canvas(bottom + 34 + LINE * len(title), legend)
@@ -56,8 +69,8 @@ def draw(chart: IntervalChart) -> Figure:
         axes.hlines([start for start, _, _ in labels[1:]], *axes.get_xlim(), color=RULE, lw=0.6)
     for start, end, lines in labels:
         canvas.write(lines, left - 12, (start + end) / 2, ha="right")
-    for (y, row), note in zip(placed, notes, strict=True):
-        canvas.write([note], values_end, y, ha="right")
+    for y, row in placed:
+        canvas.write([_note(row, chart.format)], values_end, y, ha="right")
         if row.verdict:
             word = f"{VERDICT_MARKS[row.verdict]} {VERDICT_NAMES[row.verdict].lower()}"
             colour = _VERDICT_STYLES[row.verdict]["color"]
@@ -68,16 +81,16 @@ def draw(chart: IntervalChart) -> Figure:
     return canvas.figure
 
 
+def _height(lines: list[str], rows: list[IntervalRow]) -> float:
+    return max(_ROW * len(rows), LINE * len(lines)) + _PADDING
+
+
 def _lay_out(
-    chart: IntervalChart, top: float
+    labelled: _Labelled, top: float
 ) -> tuple[list[tuple[float, float, list[str]]], _Placed, float]:
-    by_label: dict[str, list[IntervalRow]] = {}
-    for row in chart.rows:
-        by_label.setdefault(row.label, []).append(row)
     labels, placed = [], []
-    for label, rows in by_label.items():
-        lines = label_lines(label, _LABEL_ROOM)
-        height = max(_ROW * len(rows), LINE * len(lines)) + _PADDING
+    for lines, rows in labelled:
+        height = _height(lines, rows)
         first = top + (height - _ROW * (len(rows) - 1)) / 2
         labels.append((top, top + height, lines))
         placed += [(first + _ROW * at, row) for at, row in enumerate(rows)]
@@ -99,7 +112,7 @@ def _limits(chart: IntervalChart) -> tuple[float, float]:
     estimates = [row.estimate for row in chart.rows if row.estimate.value is not None]
     ends = [end for one in estimates for end in (one.value, one.low, one.high)]
     ends += [chart.neutral, *_band(chart), 0 if chart.bars else None]
-    known = [end for end in ends if end is not None and end != float("inf")] or [0, 1]
+    known = [end for end in ends if end is not None and end != math.inf] or [0, 1]
     low, high = min(known), max(known)
     margin = 0.04 * (high - low) or 0.05 * (abs(high) or 1)
     return low - margin, high + margin
