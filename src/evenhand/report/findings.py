@@ -1,5 +1,6 @@
 """Many findings, arranged so that a reader can take them in."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -39,6 +40,21 @@ def subject(finding: Finding) -> str:
     if finding.reference:
         who = f"{who} vs {finding.reference}".strip()
     return " · ".join(part for part in (finding.model, finding.feature, who) if part)
+
+
+def summary_names_subject(finding: Finding) -> bool:
+    names = (finding.model, finding.feature, finding.group or finding.attribute, finding.reference)
+    return all(
+        re.search(rf"(?<!\w){re.escape(name)}(?!\w)", finding.summary) for name in names if name
+    )
+
+
+def summary_gives_interval(finding: Finding) -> bool:
+    ends = [end for end in (finding.estimate.low, finding.estimate.high) if end is not None]
+    return bool(ends) and any(
+        all(format(abs(end) * scale, digits) in finding.summary for end in ends)
+        for scale, digits in ((1, ".3f"), (1, ".2f"), (100, ".1f"))
+    )
 
 
 def size(finding: Finding) -> float:

@@ -138,7 +138,7 @@ def _findings(findings: Sequence[Finding], *, complete: bool) -> Iterator[Elemen
         verdicts = arrange.by_verdict(loose + noted)
         verdicts.pop("biased", None)
     for verdict, alike in verdicts.items():
-        yield from _lesser_findings(verdict, alike)
+        yield from _lesser_findings(verdict, alike, complete=complete)
     if remedies := arrange.remedies(findings):
         yield Heading("What to try", 2)
         yield Items([Item(_advice(remedy), commands=remedy.commands) for remedy in remedies])
@@ -161,18 +161,26 @@ def _advice(remedy: arrange.Remedy) -> str:
 
 
 def _finding(finding: Finding, text: str) -> Item:
-    facts = [arrange.evidence(finding)]
+    """The sentence, then whatever it leaves unsaid."""
+    unsaid = [
+        "" if arrange.summary_names_subject(finding) else arrange.subject(finding),
+        "" if arrange.summary_gives_interval(finding) else arrange.evidence(finding),
+    ]
+    if (band := arrange.tolerated(finding)) and not unsaid[1]:
+        text += f" Tolerance: {band}."
     if finding.rows_to_settle:
-        facts.append(f"about {finding.rows_to_settle:,} more rows would settle it")
-    details = [": ".join(filter(None, [arrange.subject(finding), "; ".join(filter(None, facts))]))]
+        text += f" About {finding.rows_to_settle:,} more rows would settle it."
+    details = [": ".join(filter(None, unsaid))] if any(unsaid) else []
     if finding.intended:
         details.append(f"Marked as intended: {finding.intended}")
-    return Item(text, [detail for detail in details if detail])
+    return Item(text, details)
 
 
-def _lesser_findings(verdict: Verdict, findings: Sequence[Finding]) -> Iterator[Element]:
+def _lesser_findings(
+    verdict: Verdict, findings: Sequence[Finding], *, complete: bool
+) -> Iterator[Element]:
     yield Heading(VERDICT_NAMES[verdict], 3)
-    if len(findings) <= _MOST_LISTED or verdict == "not_assessed":
+    if complete or len(findings) <= _MOST_LISTED or verdict == "not_assessed":
         yield Items([_finding(one, f"{arrange.criterion(one)}: {one.summary}") for one in findings])
         return
     columns = {

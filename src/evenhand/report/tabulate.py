@@ -50,7 +50,7 @@ def _intervals(chart: IntervalChart) -> tuple[list[Column], list[list[Cell]]]:
     rows: list[list[Cell]] = []
     for row in chart.rows:
         label = f"{row.label}, {row.series}" if len(series) > 1 and row.series else row.label
-        rows.append([label, row.estimate, row.verdict][: len(columns)])
+        rows.append([label, row.estimate, row.verdict] if judged else [label, row.estimate])
     return columns, rows
 
 

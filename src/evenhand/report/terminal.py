@@ -3,13 +3,13 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 from evenhand.core.blocks import Text
 from evenhand.core.report import Report
 from evenhand.report.outline import Element, Grid, Heading, Items, outline
 from evenhand.report.widths import width, wrapped
-from evenhand.report.wording import one_line, printable
+from evenhand.report.wording import MISSING, one_line, printable
 
 _WIDEST_PROSE = 100
 _WIDTH_OF_A_FILE = 140
@@ -69,25 +69,35 @@ def _table(grid: Grid, room: int) -> Iterator[str]:
 
 def _fitted(grid: Grid, room: int) -> list[_Column]:
     """Wrap long text, then stack each estimate's parts, until the table fits. Cut nothing."""
-    for stacked in (False, True):
-        for text_room in (room, room // 2, room // 3, _NARROWEST_TEXT_COLUMN):
-            columns = [_column(grid, at, text_room, stacked) for at in range(len(grid.header))]
-            if _span(columns) <= room:
-                return columns
+    text_rooms = (room, room // 2, room // 3, _NARROWEST_TEXT_COLUMN)
+    for stacked, text_room, snug in product((False, True), text_rooms, (False, True)):
+        columns = []
+        for at, name in enumerate(grid.header):
+            cells = _cells([row[at] for row in grid.rows], grid.numeric[at], text_room, stacked)
+            longest_word = max(map(width, name.split()), default=1)
+            header_room = max(min(text_room, longest_word), _width(cells)) if snug else text_room
+            columns.append([wrapped(one_line(name), header_room), *cells])
+        if _span(columns) <= room:
+            break
     return columns
 
 
-def _column(grid: Grid, at: int, room: int, stacked: bool) -> _Column:
-    cells = []
-    for row in grid.rows:
-        parts = row[at] if stacked else [" ".join(row[at])]
-        is_prose = not grid.numeric[at] or row[at][-1][1:2].isalpha()
-        limit = room if is_prose else sys.maxsize
-        cells.append([line for part in parts for line in wrapped(one_line(part), limit)])
-    name = one_line(grid.header[at])
-    longest_word = min(room, max(map(width, name.split()), default=1))
-    snug = max(longest_word, _width(cells))
-    return [wrapped(name, max(snug, min(room, width(name)) // (4 if stacked else 2))), *cells]
+def _cells(cells: Sequence[Sequence[str]], numeric: bool, room: int, stacked: bool) -> _Column:
+    def is_figures(parts: Sequence[str]) -> bool:
+        return numeric and parts[0] != MISSING and len(parts) > 1
+
+    # On one line, the values, intervals and counts of a column each line up.
+    figures = zip_longest(*filter(is_figures, cells), fillvalue="")
+    widths = [max(map(len, alike)) for alike in figures]
+    column = []
+    for parts in cells:
+        if not is_figures(parts):
+            column.append(wrapped(one_line(" ".join(parts)), room))
+        elif stacked:
+            column.append(list(parts))
+        else:
+            column.append([" ".join(map(str.rjust, [*parts, ""], widths))])
+    return column
 
 
 def _width(column: _Column) -> int:

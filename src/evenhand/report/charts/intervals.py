@@ -156,4 +156,5 @@ def _marks(axes: Axes, members: _Placed, style: dict[str, Any], *, bars: bool) -
     if spans:
         heights, lows, highs = zip(*spans, strict=True)
         axes.hlines(heights, lows, highs, color=INK if bars else style["color"], lw=1.5)
-    axes.plot(values, ys, markersize=6, **style | {"linestyle": "none"})
+    dots: dict[str, Any] = style | {"linestyle": "none", "markersize": 6}
+    axes.plot(values, ys, **dots)

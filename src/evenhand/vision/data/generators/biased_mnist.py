@@ -97,7 +97,8 @@ def _split(
     def draw(index: int, random: np.random.Generator) -> Drawing:
         look = {variable: values[index] for variable, values in attributes.items()}
         side = int(CELL * SCALES[indices["digit_scale"][index]] + 1e-9)
-        box = _Box(*corners[index].tolist(), side)
+        x, y = corners[index].tolist()
+        box = _Box(x, y, side)
         image, masks = _draw(digits.images[index], box, look, letters, random)
         size = (settings.size, settings.size)
         return image.resize(size, Image.Resampling.BOX), {

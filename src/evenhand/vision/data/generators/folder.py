@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from PIL import Image
+
 from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import Advance, progress
 from evenhand.core.provenance import versions
@@ -116,6 +118,7 @@ def _save(folder: Path, split: Split, settings: Settings, indices: range) -> lis
         row |= {name: values[index] for name, values in split.attributes.items()}
         for column, mask in masks.items() if settings.masks else []:
             row[column] = f"masks/{split.name}/{index:06}_{column}.png"
-            mask.convert("1", dither=0).save(place(row[column], index), compress_level=1)
+            binary = mask.convert("1", dither=Image.Dither.NONE)
+            binary.save(place(row[column], index), compress_level=1)
         rows.append(row)
     return rows

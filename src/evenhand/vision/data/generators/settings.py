@@ -15,7 +15,7 @@ ImageFormat = Literal["png", "jpeg"]
 
 
 class Settings(Options):
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """The same seed and settings give the same images."""
     masks: bool = True
     """Write a mask for each image."""
