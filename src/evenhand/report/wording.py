@@ -21,7 +21,7 @@ VERDICT_MARKS: dict[Verdict, str] = {
     "not_assessed": "/",
 }
 VERDICT_MEANINGS: dict[Verdict, str] = {
-    "biased": "The interval rules out no effect, and the estimate lies beyond the tolerance.",
+    "biased": "Chance is unlikely to explain it, and the estimate lies beyond the tolerance.",
     "inconclusive": "The evidence neither shows a bias nor rules one out.",
     "within_tolerance": "The whole interval lies inside the tolerance.",
     "not_assessed": "The inputs do not allow the check.",
