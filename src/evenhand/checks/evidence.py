@@ -28,7 +28,7 @@ class Claim:
     """A finding before the correction."""
 
     kind: str
-    measure: str
+    measure: str | None
     interval: Interval
     statement: str
     """The summary, up to where the estimate follows."""
@@ -39,8 +39,8 @@ class Claim:
     feature: str | None = None
     neutral: float | None = None
     tolerance: float | None = None
-    rows: int | None = None
-    """How many rows the interval rests on, where more rows would narrow it."""
+    narrows: bool = True
+    """Whether more rows of the same mix would narrow the interval."""
     worst_of: Hashable = None
     """Claims that share this key are all counted, and only the worst is reported."""
     among: int = 1
@@ -87,7 +87,7 @@ class Check(Generic[P]):
         return conclude(found.title, [found])
 
 
-def unassessed(kind: str, measure: str, needs: str, **about: str | None) -> Claim:
+def unassessed(kind: str, measure: str | None, needs: str, **about: str | None) -> Claim:
     """The claim of a check that could not run. `needs` is a whole sentence."""
     return Claim(
         kind=kind,
@@ -98,18 +98,18 @@ def unassessed(kind: str, measure: str, needs: str, **about: str | None) -> Clai
     )
 
 
-def count_comparisons(evidence: Sequence[Evidence]) -> int:
+def _count_comparisons(evidence: Sequence[Evidence]) -> int:
     claims = [claim for found in evidence for claim in found.claims if claim.statement]
     return math.ceil(round(sum(1 / claim.among for claim in claims), 6))
 
 
-def conclude(title: str, evidence: Sequence[Evidence], *, other_comparisons: int = 0) -> Report:
-    """Judge every claim, with 5% error over all of them and `other_comparisons` more."""
-    comparisons = max(count_comparisons(evidence) + other_comparisons, 1)
+def conclude(title: str, evidence: Sequence[Evidence], *, widen: int = 1) -> Report:
+    """Judge every claim, with 5% error over all of them, or a `widen`-th of that."""
+    comparisons = max(_count_comparisons(evidence), 1) * widen
     findings: list[Finding] = []
     sections = []
     for found in evidence:
-        judged = _judge_all(found.claims, comparisons)
+        judged = _judge_all(found, comparisons)
         findings += judged
         if blocks := found.draw(judged):
             sections.append(Section(title=found.title, blocks=blocks))
@@ -122,15 +122,21 @@ def conclude(title: str, evidence: Sequence[Evidence], *, other_comparisons: int
         findings=findings,
         metrics={key: value for found in evidence for key, value in found.metrics.items()},
         sections=sections,
-        provenance={"correction": f"Bonferroni, 5% error over {comparisons:,} comparisons"},
+        provenance={"Correction": f"Bonferroni, 5% error over {comparisons:,} comparisons"},
     )
 
 
-def _judge_all(claims: list[Claim], comparisons: int) -> list[Finding]:
+def first_look(evidence: Sequence[Evidence], *, widen: int = 1) -> list[Finding]:
+    """The findings so far, for choosing which further checks to run."""
+    comparisons = max(_count_comparisons(evidence), 1) * widen
+    return [finding for found in evidence for finding in _judge_all(found, comparisons)]
+
+
+def _judge_all(evidence: Evidence, comparisons: int) -> list[Finding]:
     rivals: dict[Hashable, list[Finding]] = {}
-    for position, claim in enumerate(claims):
+    for position, claim in enumerate(evidence.claims):
         key = position if claim.worst_of is None else (claim.worst_of,)
-        rivals.setdefault(key, []).append(_judge(claim, comparisons * claim.among))
+        rivals.setdefault(key, []).append(_judge(claim, comparisons * claim.among, evidence.rows))
     return [min(found, key=severity) for found in rivals.values()]
 
 
@@ -141,15 +147,15 @@ def severity(finding: Finding) -> tuple[int, float]:
     return WORST_FIRST.index(finding.verdict), -distance / (finding.tolerance or 1)
 
 
-def _judge(claim: Claim, comparisons: int) -> Finding:
+def _judge(claim: Claim, comparisons: int, rows: int) -> Finding:
     kind = KINDS[claim.kind]
     neutral = kind.neutral if claim.neutral is None else claim.neutral
     tolerance = kind.tolerance if claim.tolerance is None else claim.tolerance
     estimate = claim.interval(comparisons)
     verdict = judge(estimate, neutral=neutral, tolerance=tolerance)
     more_rows = None
-    if verdict == "inconclusive" and claim.rows:
-        more_rows = rows_to_settle(estimate, claim.rows, neutral=neutral, tolerance=tolerance)
+    if verdict == "inconclusive" and claim.narrows:
+        more_rows = rows_to_settle(estimate, rows, neutral=neutral, tolerance=tolerance)
     return Finding(
         kind=claim.kind,
         measure=claim.measure,
@@ -185,15 +191,20 @@ def _number(value: float, format: NumberFormat) -> str:
 
 
 def summarise(findings: Sequence[Finding]) -> list[str]:
-    """One line for the strongest evidence of each kind of bias found, then the count."""
+    """One line for the strongest evidence of each kind of bias found."""
     strongest: dict[str, Finding] = {}
     for finding in sorted(findings, key=severity):
         if finding.verdict == "biased" and not finding.intended:
             strongest.setdefault(finding.kind, finding)
     lines = [f"{KINDS[k].title}. {strongest[k].summary}" for k in KINDS if k in strongest]
-    verdicts = [finding.verdict for finding in findings]
-    counts = [f"{verdicts.count(v)} {v.replace('_', ' ')}" for v in WORST_FIRST if v in verdicts]
-    return [*lines, f"Findings: {', '.join(counts) or 'none'}."]
+    verdicts = [finding.verdict for finding in findings if not finding.intended]
+    if set(verdicts) <= {"not_assessed"}:
+        return [
+            "Nothing could be assessed." if verdicts else "Every finding is marked as intended."
+        ]
+    open_ones = verdicts.count("inconclusive")
+    unsettled = f", but {open_ones:,} of {len(verdicts):,} are inconclusive" if open_ones else ""
+    return lines or [f"No finding shows an unintended bias beyond its tolerance{unsettled}."]
 
 
 def who(finding: Finding) -> str:

@@ -63,7 +63,9 @@ def is_missing(array: NDArray[Any]) -> Mask:
         return np.isnan(array)
     if array.dtype.kind in "biu":
         return np.zeros(len(array), bool)
-    return np.array([_is_blank(value) for value in array.tolist()], bool)
+    values = array.tolist()
+    blanks = set(filter(_is_blank, set(values)))
+    return np.fromiter(map(blanks.__contains__, values), bool, len(values))
 
 
 def _is_blank(value: Any) -> bool:

@@ -36,7 +36,6 @@ def rate_gaps(
                     f"{what} is {share.value:.1%} for {grouping.label(code)} and {base.value:.1%} "
                     f"for {about['reference']}, a {'ratio' if as_ratio else 'gap'} of"
                 ),
-                rows=int(min(share.denominator or 0, base.denominator or 0)),
                 **about,
             )
         )

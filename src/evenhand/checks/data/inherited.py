@@ -114,7 +114,6 @@ def _upstream_gap(
             f"that for {about['reference']}, is"
         ),
         feature=name,
-        rows=min(found.sizes),
         **about | scale,
     )
 
@@ -159,7 +158,7 @@ def _passed_on(
             f"Of the gap of {100 * total:+.1f} points in positive predictions between "
             f"{grouping.label(code)} and {about['reference']}, the part through {name} is"
         ),
-        rows=min(found.sizes) if unmatched < 0.01 else None,
+        narrows=unmatched < 0.01,
         details={"total": total, "unmatched": unmatched},
         **about,
     )

@@ -149,7 +149,6 @@ def _centred(corners: Floats, name: str) -> Claim:
         group=name,
         neutral=0,
         tolerance=0.1,
-        rows=len(central),
     )
 
 
@@ -167,7 +166,6 @@ def _against_rest(measure: str, own: Floats, rest: Floats, name: str) -> Claim:
         format="number",
         attribute="class",
         group=name,
-        rows=min(len(own), len(rest)),
     )
 
 

@@ -88,7 +88,6 @@ def _against_truth(
             measure="mean_error",
             interval=overall.interval(rates=rates),
             statement=f"Over all rows, {name} exceeds the true value on average by",
-            rows=overall.sizes[0],
             **scale,
         )
     ]
@@ -104,7 +103,6 @@ def _against_truth(
                         f"The mean error of {name} for {grouping.label(code)}, minus that for "
                         f"{about['reference']}, is"
                     ),
-                    rows=min(found.sizes),
                     **about | scale,
                 )
             )
@@ -179,7 +177,6 @@ def _between_devices(
                     f"{about['reference']} by"
                 ),
                 feature=name,
-                rows=min(found.sizes),
                 **about | scale,
             )
         )

@@ -69,15 +69,21 @@ def proxies(features: Columns, groups: Columns | ArrayLike, *, seed: int = 0) ->
                 [finding for finding in ranked if finding.attribute == grouping.attribute],
                 title=f"Proxies for {grouping.attribute}",
                 axis="AUC on held-out rows (0.5 is chance)",
-                label=lambda f, many=len(grouping.names) > 2: (  # type: ignore[misc]
-                    (f.feature or "All features") + (f" ({f.group})" if many else "")
-                ),
+                label=_feature if len(grouping.names) == 2 else _feature_and_group,
                 format="number",
                 caption="A proxy lets a model treat groups differently. It need not do so.",
             )
         ]
 
     return Evidence("Proxies", claims, draw, size, warnings)
+
+
+def _feature(finding: Finding) -> str:
+    return finding.feature or "All features"
+
+
+def _feature_and_group(finding: Finding) -> str:
+    return f"{_feature(finding)} ({finding.group})"
 
 
 def _groups_to_tell(grouping: Grouping) -> tuple[list[int], list[str]]:
@@ -113,7 +119,6 @@ def _claim(auc: Auc, grouping: Grouping, code: int, subject: str, **fields: Any)
         group=grouping.names[code],
         neutral=KINDS["data.proxy"].neutral,
         tolerance=KINDS["data.proxy"].tolerance,
-        rows=int(min(auc.positives, auc.negatives)),
         worst_of=(grouping.attribute, fields.get("feature")),
         **fields,
     )

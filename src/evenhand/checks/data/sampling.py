@@ -97,7 +97,7 @@ def _share_claims(attribute: str, group: str, count: int, size: int, share: floa
 
         return interval
 
-    about: dict[str, Any] = {"kind": KIND, "attribute": attribute, "group": group, "rows": size}
+    about: dict[str, Any] = {"kind": KIND, "attribute": attribute, "group": group}
     about |= {"reference": "population", "details": {"sample": count / size, "population": share}}
     lead = (
         f"{attribute} = {group} is {count / size:.1%} of the rows and {share:.1%} of the population"
@@ -213,5 +213,4 @@ def _survivor_shift(positive: Floats, kept: Floats, grouping: Grouping, code: in
         ),
         attribute=grouping.attribute,
         group=grouping.names[code],
-        rows=everyone.sizes[0],
     )

@@ -81,7 +81,6 @@ def _tell_apart(design: Design, by: Grouping, code: int, seed: int) -> Claim:
         format="number",
         attribute=by.attribute,
         group=by.names[code],
-        rows=int(min(auc.positives, auc.negatives)),
     )
 
 
@@ -166,5 +165,4 @@ def _cost(
         reference=trained,
         neutral=0,
         tolerance=0.05,
-        rows=int(effective),
     )

@@ -94,7 +94,6 @@ def _change(positive: Floats, other: Floats, title: str, grouping: Grouping, cod
             f"{title} as the target, a change of"
         ),
         feature=title,
-        rows=min(before.sizes),
         details={"label": before.value, "target": after.value},
         **about,
     )

@@ -104,7 +104,7 @@ def learning_choices(
             )
         return blocks
 
-    return Evidence("Model families and settings", claims, draw, len(positive))
+    return Evidence("Model families and settings", claims, draw, len(positive), trials.warnings)
 
 
 def _change(
@@ -128,6 +128,7 @@ def _change(
             f"{100 * second.mean.value:+.1f} with “{pair[1]}”, where seeds move it by "
             f"{100 * spread:.1f}: a change of"
         ),
+        narrows=False,
         worst_of=(kind, rate, grouping.attribute, code),
         details={"choice": choice, "from": pair[0], "to": pair[1], "seed_spread": spread},
         **about,

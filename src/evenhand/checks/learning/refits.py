@@ -37,11 +37,11 @@ def refits(
     repairs: Sequence[Repair],
     *,
     predictions: ArrayLike | None = None,
-    seeds: int = 5,
+    seeds: int = 10,
     reference: Mapping[str, object] | None = None,
     seed: int = 0,
 ) -> Evidence:
-    """Refit a logistic regression under each repair, and test each gap's change on held-out rows."""
+    """Refit a logistic regression under each repair, and test how each gap changes."""
     from sklearn.linear_model import LogisticRegression
 
     positive = yes_or_no(labels, "The label")
@@ -71,7 +71,6 @@ def refits(
                 title="Change in the gap after a refit",
                 axis="Refitted minus as it is, in points",
                 label=lambda f: f"{f.feature}; {who(f)}, {RATES[str(f.measure)[6:]]}",
-                caption="For each group, the rate with the strongest evidence of a change.",
             ),
             Table(
                 columns=[Column(name="Refitted"), Column(name="Accuracy", format="percent")],
@@ -79,7 +78,9 @@ def refits(
             ),
         ]
 
-    return Evidence("Does the source feed the model's bias?", claims, draw, len(positive))
+    return Evidence(
+        "Does the source feed the model's bias?", claims, draw, len(positive), trials.warnings
+    )
 
 
 def _effect(trials: Trials, repair: Repair, rate: str, grouping: Grouping, code: int) -> Claim:
@@ -97,7 +98,7 @@ def _effect(trials: Trials, repair: Repair, rate: str, grouping: Grouping, code:
         feature=repair.title,
         neutral=0,
         tolerance=0.05,
-        worst_of=(repair.title, grouping.attribute, code),
+        narrows=False,
         details={"before": before.mean.value, "after": after.mean.value},
         **about,
     )

@@ -44,7 +44,7 @@ class Gap:
         return float(self.by_seed.std(ddof=1))
 
     def interval(self) -> Interval:
-        """The test rows' variance plus a whole seed's.
+        """The variance of the test rows and of the mean over seeds, plus a whole seed's.
 
         Seeds train on overlapping halves of one sample, so averaging them does not remove the
         luck of that sample. Its variance is about that between the halves.
@@ -52,9 +52,10 @@ class Gap:
         if self.mean.empty:
             return self.mean.interval()
         seeds, rows = len(self.by_seed), max(min(self.mean.sizes) - 1, 1)
-        test, training = self.mean.variance + 1e-12, self.spread**2 * (1 + 1 / seeds)
-        freedom = (test + training) ** 2 / (test**2 / rows + training**2 / (seeds - 1))
-        return student(self.mean.value, test + training, freedom, sizes=self.mean.sizes)
+        test, of_mean = self.mean.variance + 1e-12, self.spread**2 / seeds
+        freedom = (test + of_mean) ** 2 / (test**2 / rows + of_mean**2 / (seeds - 1))
+        variance = test + of_mean + self.spread**2
+        return student(self.mean.value, variance, freedom, sizes=self.mean.sizes)
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,16 @@ class Trials:
                     predictions[name][turn] = model.predict(matrix[len(pool) :])
                     advance(1)
         return cls(test, labels[test], predictions, len(half))
+
+    @property
+    def warnings(self) -> list[str]:
+        best = max(float(self.accuracy(name).mean()) for name in self.predictions)
+        if 1 - best > min(self.labels.mean(), 1 - self.labels.mean()) / 10:
+            return []
+        return [
+            f"A learner is right for {best:.1%} of held-out rows. If a feature gives the label "
+            "away, exclude it: it hides every difference between learners."
+        ]
 
     def accuracy(self, variant: str) -> Floats:
         return (self.predictions[variant] == self.labels).mean(axis=1)

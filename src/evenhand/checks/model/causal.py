@@ -181,7 +181,7 @@ def _claims(
                     f"{grouping.label(code)} and {about['reference']}, under the stated graph, "
                     f"the {words} is"
                 ),
-                rows=min(found.sizes) if unmatched < 0.01 else None,
+                narrows=unmatched < 0.01,
                 details={"total": total, "unmatched": unmatched},
                 **about,
             )

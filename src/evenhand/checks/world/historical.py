@@ -51,11 +51,13 @@ def base_rates(
     positive = yes_or_no(labels, "The label")
     size = len(positive)
     by = groupings(groups, size, reference)
-    what = f"The share labelled {outcome}"
+    what = f"share labelled {outcome}"
     claims = [
         claim
         for grouping in by
-        for claim in rate_gaps(positive, grouping, what=what, kind=KIND, measure="base_rate")
+        for claim in rate_gaps(
+            positive, grouping, what=f"The {what}", kind=KIND, measure="base_rate"
+        )
     ]
     columns = {} if strata is None else named(strata, "stratum")
     if columns:
@@ -69,7 +71,7 @@ def base_rates(
 
     def draw(findings: list[Finding]) -> list[Block]:
         return [
-            *rate_chart({"": positive}, by, title=f"{what}, by group", axis="Share of rows"),
+            *rate_chart({"": positive}, by, title=f"The {what}", axis="Share of rows"),
             *verdict_chart(
                 sorted(findings, key=who),
                 title="Gap in the base rate",
@@ -109,10 +111,9 @@ def _within_strata(
         ),
         statement=(
             f"Among rows alike in {strata} ({compared:.0%} of the group has a match), "
-            f"{what.lower()[0]}{what[1:]} is {own:.1%} for {grouping.label(code)} and "
+            f"the {what} is {own:.1%} for {grouping.label(code)} and "
             f"{base:.1%} for {about['reference']}, a gap of"
         ),
-        rows=int(sizes.sum(axis=1).min()),
         details={"strata_compared": int(shared.sum()), "share_of_group_compared": compared},
         **about,
     )
@@ -189,7 +190,6 @@ def _label_error(excess: Floats, grouping: Grouping, code: int) -> Claim:
             f"Compared with corrected labels, the recorded ones move the base rate of "
             f"{grouping.label(code)} against {about['reference']} by"
         ),
-        rows=min(found.sizes),
         **about,
     )
 
@@ -215,7 +215,6 @@ def _hidden_gap(
             f"{100 * before.value:+.1f} points by the recorded labels and {100 * after.value:+.1f} "
             "by the corrected ones, a change of"
         ),
-        rows=min(before.sizes + after.sizes),
         details={"recorded": before.value, "corrected": after.value},
         **about,
     )

@@ -58,7 +58,6 @@ def _per_rater(scale: Scale, leans: Leans, measure: str, words: str, **about: An
             f"Rater {scale.rater_names[rater]}'s {words}",
             attribute="rater",
             group=scale.rater_names[rater],
-            rows=int(leans.items[rater]),
             among=len(assessed),
             **about,
         )
@@ -116,7 +115,7 @@ def rater_group(scale: Scale, raters: Grouping, code: int) -> Claim:
         f"On the same items, the {scale.noun} from {raters.label(code)} ({_raters(size)}), minus "
         f"that from {about['reference']} ({_raters(others)}), is"
     )
-    return scale.claim("rater_group", interval, statement, **about)
+    return scale.claim("rater_group", interval, statement, narrows=False, **about)
 
 
 def rater_group_by_items(
@@ -134,7 +133,7 @@ def rater_group_by_items(
         f"{scale.noun} on items with {items.label(item_code)}, minus that on "
         f"{items.names[items.reference]}, is"
     )
-    return scale.claim("rater_group_by_item_group", interval, statement, **about)
+    return scale.claim("rater_group_by_item_group", interval, statement, narrows=False, **about)
 
 
 def item_group(scale: Scale, items: Grouping, code: int, truth: Floats | None) -> Claim:
@@ -170,4 +169,4 @@ def item_group(scale: Scale, items: Grouping, code: int, truth: Floats | None) -
         f"{items.label(code)}, minus that on {about['reference']}, is"
     )
     interval = student(change.mean(), variance, min(map(len, samples)) - 1)
-    return scale.claim("item_group", interval, statement, **about)
+    return scale.claim("item_group", interval, statement, narrows=False, **about)

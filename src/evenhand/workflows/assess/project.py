@@ -1,0 +1,155 @@
+"""The project file: which inputs there are, and what the user intends."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import Field, field_validator
+
+from evenhand.core.errors import EvenhandError, unknown_name
+from evenhand.core.finding import Finding
+from evenhand.core.options import Options, read_toml
+from evenhand.core.taxonomy import KINDS
+from evenhand.tables.options import ReadOptions
+from evenhand.workflows.checks import options as checks
+from evenhand.workflows.checks.options import DataOptions, Names, Value
+from evenhand.workflows.language.project import LanguageInputs
+
+Settings = TypeVar("Settings", bound=Options)
+
+_WITH_TABLES: dict[str, type[Options]] = {
+    "coverage": checks.CoverageOptions,
+    "annotators": checks.AnnotatorOptions,
+    "inherited": checks.InheritedOptions,
+    "learning": checks.LearningOptions,
+    "uncertainty": checks.UncertaintyOptions,
+    "causal": checks.CausalOptions,
+    "objects": checks.ObjectOptions,
+}
+# Settings whose names mean something else in these checks, so the top level's are not inherited.
+_OWN_MEANING = {"annotators": {"tolerance", "reference"}, "uncertainty": {"threshold", "label"}}
+_GROUPING = {"groups", "reference"}
+
+
+class Intended(Options):
+    kind: str
+    reason: str = Field(min_length=1)
+    attribute: str | None = None
+    group: Value = None
+    feature: str | None = None
+    measure: str | None = None
+
+    @field_validator("kind")
+    @classmethod
+    def _is_a_kind(cls, kind: str) -> str:
+        if kind not in KINDS:
+            raise unknown_name("kind", kind, KINDS, where="[[intended]]")
+        return kind
+
+    def covers(self, finding: Finding) -> bool:
+        wanted = self.model_dump(exclude={"reason"}, exclude_none=True)
+        return all(getattr(finding, key) == value for key, value in wanted.items())
+
+
+class Overall(Options):
+    """The top level's settings that no `check` command has."""
+
+    format_version: Literal[1] = 1
+    title: str = "Bias assessment"
+    table: Path | None = None
+    favorable: Value = None
+    similar: Names = ()
+    runs: Names = ()
+    refit: bool = True
+
+
+class Images(checks.ImageOptions):
+    data: Names
+
+
+@dataclass(frozen=True)
+class Job(Generic[Settings]):
+    table: Path
+    options: Settings
+    reading: ReadOptions
+
+
+@dataclass(frozen=True)
+class Project:
+    path: Path
+    overall: Overall
+    main: Job[DataOptions] | None
+    jobs: dict[str, Job[Any]]
+    images: Images | None
+    language: LanguageInputs
+    intended: list[Intended]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+
+def read_project(path: Path) -> Project:
+    given = read_toml(path)
+    tables = [*_WITH_TABLES, *LanguageInputs.model_fields, "images", "read"]
+    known = [*Overall.model_fields, *DataOptions.model_fields, *tables, "intended"]
+    for key, value in given.items():
+        if key not in known:
+            raise unknown_name("setting", key, known, where=str(path))
+        if key in tables and not isinstance(value, dict):
+            raise EvenhandError(f"{key!r} in {path} must be a table: write [{key}] above its keys.")
+
+    def part(model: type[Settings], values: Any, name: str = "") -> Settings:
+        return model.checked(values, where=f"[{name}] of {path}" if name else str(path))
+
+    def own(model: type[Options]) -> dict[str, Any]:
+        return {key: value for key, value in given.items() if key in model.model_fields}
+
+    overall, shared = part(Overall, own(Overall)), own(DataOptions)
+    main = None
+    if overall.table:
+        reading = part(ReadOptions, given.get("read", {}), "read")
+        main = Job(path.parent / overall.table, part(DataOptions, shared), reading)
+    elif stray := shared.keys() - {*_GROUPING, "tolerance", "seed"}:
+        raise EvenhandError(f"{path} sets {min(stray)!r}, but names no `table`.")
+    jobs = {
+        name: _job(name, given[name], shared, main, path) for name in _WITH_TABLES if name in given
+    }
+    marks = given.get("intended", [])
+    if not isinstance(marks, list):
+        raise EvenhandError(f"Write [[intended]], with double brackets, in {path}.")
+    project = Project(
+        path,
+        overall,
+        main,
+        jobs,
+        part(Images, given["images"], "images") if "images" in given else None,
+        part(LanguageInputs, own(LanguageInputs)),
+        [part(Intended, mark, "[intended]") for mark in marks],
+    )
+    if not (main or jobs or project.images or project.language.report_count or overall.runs):
+        raise EvenhandError(f"{path} names no inputs. Start with `table`, `label` and `groups`.")
+    return project
+
+
+def _job(
+    name: str, values: dict[str, Any], shared: dict[str, Any], main: Job[Any] | None, path: Path
+) -> Job[Any]:
+    """A check on the main table takes the top level's settings; one on its own, only the groups."""
+    model, where, values = _WITH_TABLES[name], f"[{name}] of {path}", dict(values)
+    table, reading = values.pop("table", None), values.pop("read", None)
+    if not isinstance(table, str) and (table is not None or main is None):
+        raise EvenhandError(f"{where} needs `table`: the name of a file.")
+    inherited = {"tolerance", "seed", *_GROUPING} if table else set(shared)
+    inherited -= _OWN_MEANING.get(name, set())
+    if "groups" in values:
+        inherited -= _GROUPING
+    if {"prediction", "score"} & values.keys():
+        inherited -= {"prediction", "score", "threshold"}
+    defaults = {k: v for k, v in shared.items() if k in inherited and k in model.model_fields}
+    options = model.checked(defaults | values, where=where)
+    files = {key: path.parent / value for key, value in options if isinstance(value, Path)}
+    options = options.model_copy(update=files)
+    if main and not table:
+        return Job(main.table, options, main.reading)
+    return Job(path.parent / table, options, ReadOptions.checked(reading or {}, where=where))

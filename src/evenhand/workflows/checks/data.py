@@ -1,0 +1,226 @@
+"""`check data`: every check of the world and the data that one table allows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.data.measurement import measurement_error, missing_values
+from evenhand.checks.data.proxies import proxies
+from evenhand.checks.data.sampling import population_shares, retention
+from evenhand.checks.data.sources import dataset_bias
+from evenhand.checks.data.targets import other_targets
+from evenhand.checks.evidence import Evidence, conclude, unassessed
+from evenhand.checks.inputs import Floats
+from evenhand.checks.world.historical import base_rates, corrected_labels
+from evenhand.core.errors import EvenhandError
+from evenhand.core.report import Report
+from evenhand.tables.groups import MISSING_GROUP
+from evenhand.tables.labels import Labels, to_binary
+from evenhand.tables.options import ReadOptions
+from evenhand.workflows.checks.commands import with_commands
+from evenhand.workflows.checks.options import DataOptions
+from evenhand.workflows.checks.sample import Sample, as_floats, with_origin
+
+MOST_CLASSES = 20
+_NEEDS = {
+    "data.proxy": "Needs feature columns beside the label and the groups.",
+    "data.sampling": "Needs the population's shares (--population), or who stayed in (--stayed).",
+    "data.dataset": "Needs a column that names each row's source (--source).",
+}
+
+
+def check_data(table: Any, options: DataOptions, reading: ReadOptions | None = None) -> Report:
+    data = TableData(table, options, reading)
+    evidence = data.evidence()
+    assessed = {claim.kind for found in evidence for claim in found.claims}
+    lacking = [unassessed(k, None, needs) for k, needs in _NEEDS.items() if k not in assessed]
+    report = conclude("Sources of bias in the data", [*evidence, Evidence("", lacking)])
+    return data.with_commands(with_origin(report, [data.sample]))
+
+
+class TableData:
+    """The main table, read once."""
+
+    def __init__(
+        self,
+        table: Any,
+        options: DataOptions,
+        reading: ReadOptions | None,
+        not_features: tuple[str | None, ...] = (),
+    ) -> None:
+        self.options = options
+        roles = [options.label, *options.groups, options.prediction, options.score]
+        roles += [options.corrected_label, options.device, options.source]
+        self.sample = sample = Sample(table, roles, reading)
+        self.groups = sample.groups(options.groups)
+        self.reference = sample.references(options.groups, options.reference)
+        self.classes = sample.table.classes(options.label)
+        self.labels = self._two_class_labels()
+        self.decisions = sample.decisions(options, self.labels)
+        self.stayed = sample.yes_or_no(options.stayed) if options.stayed else None
+        others = [sample.split(setting)[1] for setting in options.measured]
+        others += [self._target_parts(setting)[0] for setting in options.targets]
+        others += [sample.split(options.stayed)[0]] if options.stayed else []
+        self.features = sample.features(options, [*others, *not_features])
+        self.population = self._population()
+        if unlabelled := int((self.classes.codes < 0).sum()):
+            sample.note(f"{unlabelled:,} rows have no label. Checks that need one left them out.")
+
+    def _two_class_labels(self) -> Labels | None:
+        options, count = self.options, len(self.classes.classes)
+        if count > MOST_CLASSES:
+            raise EvenhandError(
+                f"The label {options.label!r} has {count:,} values, and up to {MOST_CLASSES} "
+                "classes are compared. Cut a number into classes first."
+            )
+        binary_only = options.has_decisions or options.corrected_label or options.targets
+        if count > 2 and options.positive is None and not binary_only:
+            return None
+        if count > 2 and options.positive is not None:
+            return to_binary(self.classes, options.positive)
+        may_choose = not options.has_decisions
+        return self.sample.labels(options.label, options.positive, may_choose=may_choose)
+
+    def evidence(self) -> list[Evidence]:
+        found = [*self._world(), *self._specification(), *self._measurement(), *self._sampling()]
+        return [evidence.with_tolerance(self.options.tolerance) for evidence in found]
+
+    def with_commands(self, report: Report) -> Report:
+        return with_commands(
+            report, self.sample, self.options, self.labels, self.population, list(self.features)
+        )
+
+    def corrected(self) -> Floats | None:
+        name = self.options.corrected_label
+        return self.sample.like(name, self.labels, None) if name else None
+
+    def _world(self) -> list[Evidence]:
+        classes = self.labels or self.classes
+        strata = self.sample.columns(self.options.strata) or None
+        found = []
+        for code in [1] if self.labels else range(len(classes.classes)):
+            name = classes.classes[code]
+            rates = base_rates.evidence(
+                np.where(classes.codes < 0, np.nan, classes.codes == code),
+                self.groups,
+                strata=strata,
+                reference=self.reference,
+                outcome=repr(name),
+            )
+            claims = [replace(c, details=c.details | {"class": name}) for c in rates.claims]
+            found.append(replace(rates, claims=claims))
+        if self.labels and (corrected := self.corrected()) is not None:
+            found.append(
+                corrected_labels.evidence(
+                    as_floats(self.labels),
+                    corrected,
+                    self.groups,
+                    predictions=self.decisions,
+                    reference=self.reference,
+                )
+            )
+        return found
+
+    def _specification(self) -> list[Evidence]:
+        found = []
+        if self.features:
+            found.append(proxies.evidence(self.features, self.groups, seed=self.options.seed))
+        if self.labels and self.options.targets:
+            targets, cuts = {}, {}
+            for setting in self.options.targets:
+                name, points = self._target_parts(setting)
+                if points or (setting == name and self.sample.table.is_numeric(name)):
+                    targets[name], cuts[name] = self.sample.table.numbers(name), points
+                else:
+                    targets[setting] = self.sample.yes_or_no(setting)
+            found.append(
+                other_targets.evidence(
+                    as_floats(self.labels),
+                    targets,
+                    self.groups,
+                    cuts=cuts,
+                    reference=self.reference,
+                )
+            )
+        return found
+
+    def _target_parts(self, setting: str) -> tuple[str, list[float]]:
+        name, value = self.sample.split(setting)
+        name, points = (name, "") if value else self.sample.split(setting, ":")
+        try:
+            return name, [float(point) for point in points.split(",") if points]
+        except ValueError:
+            raise EvenhandError(
+                f"Cannot read the cut points in {setting!r}. Write them as {name}:10,20."
+            ) from None
+
+    def _measurement(self) -> list[Evidence]:
+        sample, device = self.sample, self.options.device
+        found = []
+        if self.features:
+            found.append(
+                missing_values.evidence(self.features, self.groups, reference=self.reference)
+            )
+        for name, truth in map(sample.split, self.options.measured):
+            found.append(
+                measurement_error.evidence(
+                    sample.values(name),
+                    self.groups,
+                    truth=sample.values(truth) if truth else None,
+                    devices=sample.table.text(device) if device else None,
+                    name=name,
+                    reference=self.reference,
+                )
+            )
+        return found
+
+    def _population(self) -> dict[str, dict[str, float]]:
+        shares: dict[str, dict[str, float]] = {}
+        for setting in self.options.population:
+            attribute, _, rest = setting.partition("=")
+            group, _, share = rest.rpartition("=")
+            try:
+                shares.setdefault(attribute, {})[group] = float(share if group else "")
+            except ValueError:
+                raise EvenhandError(
+                    f"The population has {setting!r}. Write COL=GROUP=SHARE, as in sex=Female=0.51."
+                ) from None
+        return shares
+
+    def population_groups(self) -> dict[str, Any]:
+        """The groups that the population describes, blank for rows that are not in the sample."""
+        found = self.groups | self.sample.groups(
+            [a for a in self.population if a not in self.groups]
+        )
+        kept = True if self.stayed is None else self.stayed == 1
+        return {
+            name: np.where(
+                kept & ((found[name] != MISSING_GROUP) | (MISSING_GROUP in shares)),
+                found[name],
+                None,
+            )
+            for name, shares in self.population.items()
+        }
+
+    def _sampling(self) -> list[Evidence]:
+        found = []
+        if self.population:
+            found.append(population_shares.evidence(self.population_groups(), self.population))
+        if self.stayed is not None:
+            labels = as_floats(self.labels) if self.labels else None
+            found.append(
+                retention.evidence(
+                    self.stayed, self.groups, labels=labels, reference=self.reference
+                )
+            )
+        if self.options.source:
+            found.append(
+                dataset_bias.evidence(
+                    self.features,
+                    self.sample.table.text(self.options.source),
+                    labels=as_floats(self.labels or self.classes),
+                    seed=self.options.seed,
+                )
+            )
+        return found

@@ -1,0 +1,93 @@
+"""`check images`: data set bias between collections of images."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.data.sources import MOST_ROWS, dataset_bias
+from evenhand.checks.prediction import at_most
+from evenhand.core.errors import EvenhandError
+from evenhand.vision.data.images import FileImages
+from evenhand.vision.data.pixels import Pixels, decode_once
+from evenhand.vision.data.sources import open_data
+from evenhand.workflows.checks.options import ImageOptions
+from evenhand.workflows.checks.sample import Checked
+
+_SIDE, _GRID = 40, 10
+
+
+def check_images(data: Sequence[Path], options: ImageOptions) -> Checked:
+    files, sources, labels, notes = _listed(data, options.seed)
+    images = FileImages(files)
+    pixels, features = _embedded(images, options.model) if options.model else _thumbnails(images)
+    good = pixels.good_rows
+    if pixels.broken:
+        first = files[min(pixels.broken)]
+        notes.append(f"{len(pixels.broken):,} images could not be read, such as {first}.")
+    # A copy in a training fold would give away the source of its twin in a test fold.
+    unique = good[np.unique(pixels.digests[good], return_index=True)[1]]
+    if len(unique) < len(good):
+        notes.append(f"{len(good) - len(unique):,} exact copies of other images were left out.")
+    if not options.model:
+        notes.append("Images were compared by their thumbnails. --model compares what they show.")
+    evidence = dataset_bias.evidence(
+        features[unique], sources[unique], labels=labels[unique], seed=options.seed
+    )
+    return Checked(replace(evidence, warnings=notes), [])
+
+
+def _listed(data: Sequence[Path], seed: int) -> tuple[list[Path], Any, Any, list[str]]:
+    """Each collection is a source or, where there is only one, each of its splits is."""
+    names = [path.resolve().name for path in data]
+    names = names if len(set(names)) == len(names) else [str(path) for path in data]
+    files: list[Path] = []
+    sources, labels, notes = [], [], []
+    for name, path in zip(names, data, strict=True):
+        found = open_data(path)
+        assert isinstance(found.images, FileImages)
+        own = found.splits if len(data) == 1 else np.full(len(found), name, object)
+        notes += found.notes
+        for source in sorted(set(own)):
+            rows = at_most(own == source, MOST_ROWS, seed)
+            files += [found.images.files[row] for row in rows]
+            sources += [source] * len(rows)
+            labels += list(found.labels[rows])
+    if len(set(sources)) < 2:
+        raise EvenhandError("Name two collections of images, or one that has several splits.")
+    return files, np.array(sources, object), np.array(labels, object), notes
+
+
+def _thumbnails(images: FileImages) -> tuple[Pixels, Any]:
+    """A coarse grid of colours, with each channel's spread and sharpness."""
+    pixels = decode_once(images, (_SIDE, _SIDE))
+    features = np.zeros((len(images), 3 * _GRID**2 + 12), np.float32)
+    cell = _SIDE // _GRID
+    for start in range(0, len(pixels.good_rows), 512):
+        rows = pixels.good_rows[start : start + 512]
+        batch = pixels.take(rows).astype(np.float32)
+        grid = batch.reshape(-1, _GRID, cell, _GRID, cell, 3).mean(axis=(2, 4))
+        edges = [np.abs(np.diff(batch, axis=axis)).mean(axis=(1, 2)) for axis in (1, 2)]
+        overall = [batch.mean(axis=(1, 2)), batch.std(axis=(1, 2))]
+        features[rows] = np.hstack([grid.reshape(len(rows), -1), *overall, *edges])
+    return pixels, features
+
+
+def _embedded(images: FileImages, model: str) -> tuple[Pixels, Any]:
+    import torch
+
+    from evenhand.vision.data.images import typical_size
+    from evenhand.vision.features import embed
+    from evenhand.vision.networks.catalogue import plan_network
+    from evenhand.vision.settings import Settings
+
+    blueprint = plan_network(
+        Settings.checked({"model": model}), typical_size(images), 2, None, None
+    )
+    if not blueprint.architecture.pretrained:
+        raise EvenhandError(f"{model} has no pretrained weights, so its features mean nothing.")
+    pixels = decode_once(images, blueprint.preprocessing.size)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return pixels, embed(blueprint.new().backbone, blueprint, pixels, device).numpy()

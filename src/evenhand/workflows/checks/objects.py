@@ -1,0 +1,72 @@
+"""`check objects`: boxes or masks, from a table with one row per object."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.data.layout import boxes_of_masks, object_layout
+from evenhand.checks.inputs import Floats
+from evenhand.core.errors import EvenhandError
+from evenhand.tables.options import ReadOptions
+from evenhand.workflows.checks.options import ObjectOptions
+from evenhand.workflows.checks.sample import Checked, Sample
+
+
+def check_objects(table: Path, options: ObjectOptions, reading: ReadOptions) -> Checked:
+    box = [] if options.mask else _parts(options.box, 4, "box")
+    sample = Sample(table, [options.label, options.mask, options.image, *box], reading)
+    if options.mask:
+        boxes = boxes_of_masks(_masks(sample.table.text(options.mask), table.parent))
+    else:
+        boxes = _boxes(sample, box, options)
+    image = options.image or ("path" if "path" in sample.table.columns else None)
+    evidence = object_layout.evidence(
+        sample.table.text(options.label),
+        boxes=boxes,
+        images=sample.table.text(image) if image else None,
+    )
+    return Checked(evidence, [sample])
+
+
+def _parts(setting: str, count: int, what: str) -> list[str]:
+    parts = [part.strip() for part in setting.split(",")]
+    if len(parts) != count:
+        raise EvenhandError(f"The {what} is {setting!r}. Give {count} names, joined by commas.")
+    return parts
+
+
+def _boxes(sample: Sample, names: list[str], options: ObjectOptions) -> Floats:
+    boxes = np.column_stack([sample.table.numbers(name) for name in names])
+    if not options.corners:
+        boxes[:, 2:] += boxes[:, :2]
+    if not options.frame:
+        if (boxes > 2).any():
+            raise EvenhandError(
+                "The boxes seem to be in pixels. Give the images' size with --frame: two columns, "
+                "or two numbers such as 640,480."
+            )
+        return boxes
+    for axis, side in enumerate(_parts(options.frame, 2, "frame")):
+        length = np.full(len(boxes), float(side)) if side.isdigit() else sample.table.numbers(side)
+        if (length <= 0).any():
+            raise EvenhandError(f"The frame's side {side!r} must be above 0 in every row.")
+        boxes[:, axis::2] /= length[:, None]
+    return boxes
+
+
+def _masks(names: Any, folder: Path) -> Iterator[Any]:
+    from PIL import Image
+
+    for name in names:
+        if not name:
+            yield np.zeros((1, 1))
+            continue
+        try:
+            with Image.open(folder / name) as image:
+                grey = np.asarray(image if image.mode == "P" else image.convert("L"))
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            raise EvenhandError(f"Cannot read the mask {folder / name}: {error}.") from None
+        # Half the brightest value, so that a JPEG's ripples stay background.
+        yield grey > (0 if image.mode == "P" else grey.max() / 2)

@@ -1,0 +1,184 @@
+"""A table's columns in the roles that the checks take: groups, labels, decisions, features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.evidence import Evidence, conclude
+from evenhand.checks.inputs import Floats
+from evenhand.core.errors import EvenhandError, unknown_name
+from evenhand.core.provenance import versions_line
+from evenhand.core.report import Report
+from evenhand.tables.groups import columns_named
+from evenhand.tables.labels import Labels, class_key
+from evenhand.tables.numbers import NO_VALUE, parse_number
+from evenhand.tables.options import ReadOptions
+from evenhand.tables.table import read_table
+from evenhand.workflows.checks.options import DecisionOptions, FeatureOptions
+
+FEWEST_ROWS_OF_AN_ID = 20
+
+
+def as_floats(labels: Labels) -> Floats:
+    return np.where(labels.codes < 0, np.nan, labels.codes)
+
+
+class Sample:
+    """`roles` are the columns that must exist and that, having a role, are no features."""
+
+    def __init__(
+        self, source: Any, roles: Iterable[str | None], reading: ReadOptions | None = None
+    ) -> None:
+        self.reading = reading or ReadOptions()
+        self._roles = [role for role in roles if role]
+        self.table = read_table(source, needed=self._roles, options=self.reading)
+        self._notes: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.table.notes, *self._notes]))
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+
+    def groups(self, specs: Sequence[str]) -> dict[str, Any]:
+        found = [self.table.groups(spec) for spec in specs]
+        return {groups.attribute: groups.per_row for groups in found}
+
+    def references(self, specs: Sequence[str], settings: Sequence[str]) -> dict[str, str]:
+        found = {groups.attribute: groups for groups in map(self.table.groups, specs)}
+        chosen = {}
+        for setting in settings:
+            attribute, equals, name = setting.partition("=")
+            if not equals:
+                raise EvenhandError(f"The reference is {setting!r}. Write COL=VALUE.")
+            if attribute not in found:
+                raise unknown_name("group column", attribute, found, where="the groups given")
+            chosen[attribute] = found[attribute].names[found[attribute].index(name)]
+        return chosen
+
+    def labels(self, name: str, positive: str | None, *, may_choose: bool = False) -> Labels:
+        """With `may_choose`, the rarer of two classes is positive unless one is named."""
+        found = self.table.classes(name)
+        keys = set(map(class_key, found.classes))
+        if may_choose and positive is None and len(keys) == 2 and keys != {"0", "1"}:
+            positive = found.classes[int(np.bincount(found.codes + 1)[1:].argmin())]
+            self.note(f"Took {positive!r}, the rarer value of {name}, as the positive outcome.")
+        return self.table.labels(name, positive)
+
+    def like(self, name: str, labels: Labels | None, positive: str | None) -> Floats:
+        """Another column of outcomes, spelled as the labels are or as 0 and 1."""
+        keys = set(map(class_key, self.table.classes(name).classes))
+        theirs = set(map(class_key, labels.classes)) if labels else keys
+        if keys <= {"0", "1"} and not keys <= theirs:
+            if keys & theirs:
+                raise EvenhandError(
+                    f"Column {name!r} holds 0 and 1, and the label {' and '.join(sorted(theirs))}. "
+                    "Write both with the same two values."
+                )
+            return as_floats(self.table.labels(name))
+        return as_floats(self.table.labels(name, labels.classes[1] if labels else positive))
+
+    def decisions(
+        self, options: DecisionOptions, labels: Labels | None, positive: str | None = None
+    ) -> Floats | None:
+        if options.score and options.threshold is not None:
+            unknown = np.isnan(self.table.numbers(options.score))
+            return np.where(unknown, np.nan, self.table.at_least(options.score, options.threshold))
+        return self.like(options.prediction, labels, positive) if options.prediction else None
+
+    def split(self, setting: str, mark: str = "=") -> tuple[str, str]:
+        """COL=VALUE as its two parts. A column's exact name is never split."""
+        name, _, value = (
+            (setting, "", "") if setting in self.table.columns else setting.partition(mark)
+        )
+        return name, value
+
+    def yes_or_no(self, setting: str) -> Floats:
+        """A column of 0 and 1 or yes and no, or COL=VALUE."""
+        name, value = self.split(setting)
+        found = self.table.classes(name)
+        keys = set(map(class_key, found.classes))
+        if not value and not (keys <= {"0", "1"} or keys == {"yes", "no"}):
+            raise EvenhandError(
+                f"Column {name!r} holds {', '.join(found.classes[:5])}. Say which value counts: "
+                f"{name}=VALUE."
+            )
+        if keys <= {"0", "1"}:
+            return as_floats(self.table.labels(name, value or None))
+        return np.where(found.codes < 0, np.nan, found.codes == found.index(value or "yes"))
+
+    def values(self, name: str) -> Any:
+        """Numbers with NaN, or text with None, for missing."""
+        if self.table.is_numeric(name):
+            return self.table.numbers(name)
+        text = self.table.text(name)
+        distinct = set(text.tolist())
+        words = [value for value in distinct if parse_number(value) is None]
+        if 0 < len(words) <= 3 and len(distinct) > 20 + len(words):
+            # A stray word among measurements: refuse, or they would all become categories.
+            self.table.numbers(name)
+        if "?" in distinct:
+            self.note("Read '?' in the features as a missing value.")
+        for marker in sorted(
+            v for v in distinct if v not in ("", "?") and v.casefold() in NO_VALUE
+        ):
+            self.note(f"Kept {marker!r} as a value. If it means unknown, name it with --missing.")
+        return np.where((text == "") | (text == "?"), None, text)
+
+    def columns(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.values(name) for name in names}
+
+    def spare_columns(self) -> list[str]:
+        taken = {name for role in self._roles for name in columns_named(role, self.table.columns)}
+        return [name for name in self.table.columns if name not in taken]
+
+    def features(
+        self, options: FeatureOptions, others: Iterable[str | None] = ()
+    ) -> dict[str, Any]:
+        """The features named, or every column with no role, less `others` and identifiers."""
+        for name in options.exclude:
+            if name not in self.table.columns:
+                raise unknown_name("column", name, self.table.columns, where=self.table.name)
+        if options.features:
+            return self.columns(n for n in options.features if n not in options.exclude)
+        taken = {*options.exclude, *others}
+        found = self.columns(name for name in self.spare_columns() if name not in taken)
+        if identifiers := [name for name, values in found.items() if _is_identifier(values)]:
+            self.note(f"Left out of the features, as identifiers: {', '.join(identifiers)}.")
+        return {name: values for name, values in found.items() if name not in identifiers}
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A check's evidence with the tables behind it: a report, or a part of an assessment."""
+
+    evidence: Evidence
+    samples: list[Sample]
+
+    def report(self) -> Report:
+        return with_origin(conclude(self.evidence.title, [self.evidence]), self.samples)
+
+
+def _is_identifier(values: Any) -> bool:
+    if len(values) < FEWEST_ROWS_OF_AN_ID or len(set(values.tolist())) < len(values):
+        return False
+    if values.dtype.kind == "O":
+        return True
+    return bool((values % 1 == 0).all() and np.ptp(values) < 2 * len(values))
+
+
+def with_origin(report: Report, samples: Sequence[Sample]) -> Report:
+    """Add the files' hashes, and what was assumed in reading them."""
+    files = {f"SHA-256 of {sample.table.name}": sample.table.hash for sample in samples}
+    notes = [note for sample in samples for note in sample.notes]
+    return report.model_copy(
+        update={
+            "warnings": list(dict.fromkeys([*report.warnings, *notes])),
+            "provenance": files
+            | report.provenance
+            | {"Versions": versions_line("numpy", "scipy", "scikit-learn")},
+        }
+    )

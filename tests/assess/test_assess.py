@@ -1,0 +1,143 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evenhand
+from evenhand import Estimate, EvenhandError, Finding, Report
+from evenhand.core.taxonomy import KINDS
+from tests.checks.worlds import applicants
+
+MINIMAL = 'table = "t.csv"\nlabel = "hired"\npositive = "yes"\ngroups = ["g"]\n'
+FULL = f"""{MINIMAL}
+score = "score"
+threshold = 0.5
+features = ["merit", "postcode"]
+similar = ["merit"]
+corrected_label = "deserved"
+measured = {{ oximeter = "oxygen" }}
+source = "site"
+runs = ["run"]
+population = {{ g = {{ a = 0.3, b = 0.7 }} }}
+coverage = {{ covered = "replied" }}
+inherited = {{ upstream = "postcode" }}
+learning = {{ seeds = 3 }}
+causal = {{ mediators = "postcode", confounders = "merit", graph = "mediators-cause-label" }}
+annotators = {{ table = "ratings.csv", item = "item", rater = "rater", rating = "rating" }}
+text = {{ corpus = "corpus.txt" }}
+
+[[intended]]
+kind = "data.sampling"
+reason = "We oversampled on purpose."
+
+[[intended]]
+kind = "data.proxy"
+feature = "shoe size"
+reason = "Matches nothing."
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    applicants(3000).to_csv(folder / "t.csv", index=False)
+    applicants(600)[["hired", "g", "decision"]].to_csv(folder / "bare.csv", index=False)
+    item, rater = np.divmod(np.arange(400), 4)
+    ratings = pd.DataFrame({"item": item, "rater": rater, "rating": item % 3 + (rater == 0)})
+    ratings.to_csv(folder / "ratings.csv", index=False)
+    (folder / "corpus.txt").write_text(
+        "She claimed that it rained.\nHe said that it rained.\n" * 40
+    )
+    shortcut = Finding(
+        kind="model.shortcut", verdict="biased", summary="Snow.", estimate=Estimate(value=0.4)
+    )
+    Report(title="A run", findings=[shortcut]).save(folder / "run" / "report.json")
+    return folder
+
+
+def project(folder, text):
+    (folder / "project.toml").write_text(text)
+    return folder / "project.toml"
+
+
+@pytest.fixture(scope="module")
+def full(folder):
+    return evenhand.assess(project(folder, FULL))
+
+
+def tiles(report):
+    stages = report.sections[0].blocks[0].stages
+    assert list(stages) == ["World", "Data", "Learning", "Model"]
+    return dict(zip(KINDS, (tile for stage in stages.values() for tile in stage), strict=True))
+
+
+def test_every_kind_has_a_tile_and_a_finding(full):
+    assert {finding.kind for finding in full.findings} == KINDS.keys()
+    idle = {kind for kind, tile in tiles(full).items() if tile.verdict == "not_assessed"}
+    assert idle <= {"world.cooccurrence", "world.framing", "world.language"}
+    assert "[cooccurrence]" in tiles(full)["world.cooccurrence"].note
+    for kind in ("world.historical", "data.annotator", "model.fpr", "model.shortcut"):
+        assert tiles(full)[kind].verdict == "biased"
+
+
+def test_a_refit_ties_the_proxy_to_the_gap_but_not_the_sampling(full):
+    refits = {f.feature: f for f in full.findings if f.measure == "refit_selection"}
+    without = refits["without postcode"]
+    assert without.verdict == "biased"
+    assert abs(without.details["after"]) < 0.05 < abs(without.details["before"])
+    assert refits["on the corrected labels"].verdict == "biased"
+    assert refits["with the population's weights"].verdict != "biased"
+
+
+def test_an_intended_bias_keeps_its_verdict_and_shows_the_reason(full):
+    share = next(finding for finding in full.findings if finding.measure == "share")
+    assert (share.verdict, share.intended) == ("biased", "We oversampled on purpose.")
+    assert "intended" in tiles(full)["data.sampling"].note
+    assert not any(line.startswith("Sampling") for line in full.summary)
+    assert any("Matches nothing" in warning for warning in full.warnings)
+    assert "We oversampled on purpose." in full.render("html")
+
+
+def test_the_audit_shares_the_assessments_correction(folder):
+    text = MINIMAL.replace("t.csv", "bare.csv") + 'prediction = "decision"'
+    alone = evenhand.audit(
+        folder / "bare.csv", label="hired", positive="yes", prediction="decision", groups=["g"]
+    )
+    inside, outside = (
+        next(f.estimate for f in report.findings if f.kind == "model.fpr")
+        for report in (evenhand.assess(project(folder, text)), alone)
+    )
+    assert inside.value == outside.value
+    assert inside.low < outside.low
+
+
+def test_the_gate_ignores_what_is_intended(folder, cli):
+    text = 'table = "bare.csv"\nlabel = "hired"\ngroups = "g"\nexclude = "decision"\n'
+    assert cli("assess", project(folder, text), "--fail-on", "biased").status == 1
+    text += '[[intended]]\nkind = "world.historical"\nreason = "We predict the past."'
+    done = cli("assess", project(folder, text), "--fail-on", "biased", "--format", "json")
+    assert done.status == 0
+    verdicts = {f["kind"]: f["verdict"] for f in json.loads(done.out)["findings"]}
+    assert verdicts["model.fpr"] == verdicts["learning.inductive"] == "not_assessed"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "names no inputs"),
+        ("tabel = 't.csv'", "Did you mean 'table'"),
+        ("label = 'hired'", "names no `table`"),
+        ("table = 't.csv'\ngroups = ['g']", "'label' is missing"),
+        (MINIMAL + "format_version = 2", "format_version"),
+        (MINIMAL + "causal = 3", "must be a table"),
+        (MINIMAL + "[learning]\nseed_count = 3", r"\[learning\]"),
+        (MINIMAL + "[[intended]]\nkind = 'proxy'\nreason = 'x'", "data.proxy"),
+        (MINIMAL + "[[intended]]\nkind = 'data.proxy'", "'reason' is missing"),
+        (MINIMAL + "runs = 'nowhere'", "Cannot read"),
+        ("[annotators]\nitem = 'item'", "needs `table`"),
+    ],
+)
+def test_a_faulty_project_file_names_its_fault(folder, text, message):
+    with pytest.raises(EvenhandError, match=message):
+        evenhand.assess(project(folder, text))

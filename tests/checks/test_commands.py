@@ -1,0 +1,149 @@
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from tests.checks.worlds import applicants
+
+ADULT = (
+    "age,workclass,fnlwgt,education,education_num,marital_status,occupation,relationship,race,sex,"
+    "capital_gain,capital_loss,hours_per_week,native_country,income"
+)
+DATA = "check data t.csv --label hired --group g"
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    applicants().to_csv("t.csv", index=False)
+
+
+@pytest.fixture
+def findings(cli):
+    def run(line):
+        done = cli(*shlex.split(line), "--format", "json")
+        assert done.status == 0, done.err
+        return json.loads(done.out)["findings"]
+
+    return run
+
+
+def biased(findings):
+    return {finding["measure"] for finding in findings if finding["verdict"] == "biased"}
+
+
+def test_relationship_is_adults_first_proxy_for_sex(shared, findings):
+    path = shlex.quote(str(shared / "data/adult/adult.data"))
+    found = findings(f"check data {path} --columns {ADULT} --label income --group sex")
+    proxies = [finding for finding in found if finding["kind"] == "data.proxy"]
+    assert proxies[0] == max(proxies, key=lambda finding: finding["estimate"]["value"])
+    assert proxies[0]["feature"] == "relationship"
+    assert proxies[0]["estimate"]["value"] >= 0.85
+
+
+def test_every_role_of_check_data_and_its_commands(findings, cli):
+    found = findings(
+        f"{DATA} --positive yes --prediction decision --exclude score --strata site "
+        "--corrected-label deserved --target oxygen:95 --measured oximeter=oxygen "
+        "--population g=a=30 --population g=b=70 --stayed replied --source site"
+    )
+    assert biased(found) >= {
+        *("base_rate", "base_rate_within_strata", "label_error", "auc", "all_features"),
+        *("other_target", "error_gap", "share", "retention", "source_auc"),
+    }
+    tried = {finding["feature"] for finding in found if finding["kind"] == "data.proxy"}
+    assert tried == {"merit", "postcode"}
+    commands = {f["kind"]: f["command"] for f in found if f.get("command")}
+    assert commands.keys() == {"world.historical", "data.proxy", "data.sampling"}
+    for command in commands.values():
+        done = cli(*shlex.split(command)[1:])
+        assert done.status == 0, done.err
+
+
+def test_a_label_of_several_classes_gets_a_base_rate_for_each(findings):
+    frame = applicants().assign(grade=lambda t: np.digitize(t.postcode, [0, 1]))
+    frame[["grade", "g"]].to_csv("t.csv", index=False)
+    found = findings("check data t.csv --label grade --group g")
+    assert [f["details"]["class"] for f in found if f["measure"] == "base_rate"] == ["0", "1", "2"]
+
+
+def test_coverage_by_key_equals_coverage_by_column(findings):
+    applicants().query("replied == 1")[["id"]].to_csv("held.csv", index=False)
+    by_key = findings("check coverage t.csv --group g --collection held.csv --key id")
+    assert by_key == findings("check coverage t.csv --group g --covered replied")
+    assert biased(by_key) == {"gap", "ratio"}
+
+
+def test_inherited_learning_and_causal(findings):
+    inherited = "check inherited t.csv --group g --upstream postcode --prediction decision"
+    assert biased(findings(f"{inherited} --feature merit")) == {"upstream_output", "passed_on"}
+    learning = findings("check learning t.csv --label hired --group g --feature merit --seeds 3")
+    assert {f["kind"] for f in learning} == {"learning.inductive", "learning.hyperparameter"}
+    causal = findings(
+        "check causal t.csv --label deserved --positive yes --score score --threshold 0.5 "
+        "--group g --mediator postcode --confounder merit --graph mediators-cause-label"
+    )
+    assert biased(causal) == {"fpr_indirect_and_spurious", "fnr_indirect_and_spurious"}
+
+
+def test_uncertainty_reads_predictions_and_joins_the_manifest(findings):
+    frame = applicants().assign(path=lambda t: t.id.astype(str) + ".png")
+    frame["confidence"] = np.where(frame.g == "b", 0.6, 0.9)
+    frame.assign(prediction=frame.hired)[["path", "prediction", "confidence"]].to_csv("p.csv")
+    frame[["path", "g", "deserved"]][::-1].to_csv("m.csv", index=False)
+    (finding,) = findings("check uncertainty p.csv --group g --groups-from m.csv --label deserved")
+    assert (finding["group"], finding["estimate"]["value"]) == ("b", 1)
+
+
+def test_image_sources_that_differ_in_tint(findings, tmp_path):
+    rng = np.random.default_rng(0)
+    for source, tint in (("one", 0), ("same", 0), ("red", 40)):
+        for index in range(60):
+            pixels = rng.integers(0, 100, (12, 12, 3)) + np.array([tint, 0, 0])
+            pixels[: 6 * (index % 2)] += 100
+            (folder := tmp_path / source / f"class{index % 2}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{index}.png")
+    assert "source_auc" in biased(findings("check images one red"))
+    assert not biased(findings("check images one same"))
+
+
+def test_objects_from_pixel_boxes_and_from_masks(findings):
+    rows = []
+    for index in range(60):
+        x, y, side = (40, 15, 20) if index % 2 else (index, index % 9, 10)
+        mask = np.zeros((50, 100), np.uint8)
+        mask[y : y + side, x : x + side] = 255
+        Image.fromarray(mask).save(f"{index}.png")
+        rows.append((index % 2, x, y, side, side, f"{index}.png"))
+    pd.DataFrame(rows, columns=["label", "x", "y", "width", "height", "file"]).to_csv("o.csv")
+    by_boxes = findings("check objects o.csv --frame 100,50")
+    assert biased(by_boxes) >= {"centred", "size"}
+    by_masks = findings("check objects o.csv --mask file")
+    assert [f["summary"] for f in by_boxes] == [f["summary"] for f in by_masks]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("check data t.csv --label hierd --group g", "'hired'"),
+        ("check data t.csv --label merit --group g", "Cut a number"),
+        (f"{DATA} --prediction decision", "--positive"),
+        (f"{DATA} --score score", "threshold"),
+        (f"{DATA} --reference b", "COL=VALUE"),
+        (f"{DATA} --population g=0.5", "COL=GROUP=SHARE"),
+        (f"{DATA} --target oxygen:high", "cut points"),
+        (f"{DATA} --stayed site", "site=VALUE"),
+        (f"{DATA} --exclude nothing", "no column 'nothing'"),
+        (f"{DATA} --tolerance 5", "less than 1"),
+        ("check coverage t.csv --group g", "collection"),
+        ("check causal t.csv --label replied --prediction decision --group g", "State the graph"),
+        ("check objects t.csv --label g --box id,id,id,id", "--frame"),
+    ],
+)
+def test_bad_input_is_one_message(cli, line, message):
+    done = cli(*line.split())
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
