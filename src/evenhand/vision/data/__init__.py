@@ -1,0 +1,1 @@
+"""Labelled images from folders, manifests and data sets, and their decoded cache."""

@@ -1,0 +1,64 @@
+"""Labelled images, listed but not yet decoded."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from evenhand.vision.data.images import Images
+
+TRAIN, VALIDATION, TEST = "train", "val", "test"
+
+_SPLIT_NAMES = {
+    TRAIN: ("train", "training"),
+    VALIDATION: ("val", "valid", "validation", "dev"),
+    TEST: ("test", "testing"),
+}
+
+
+def split_named(name: str) -> str | None:
+    """`train`, `val`, `test`, or `test_<name>` for a further test split. `None` for any other."""
+    folded = name.strip().casefold()
+    if further := re.fullmatch(r"test[_-](\w[\w-]*)", folded):
+        return f"{TEST}_{further[1]}"
+    return next((split for split, names in _SPLIT_NAMES.items() if folded in names), None)
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """One row per image. The arrays hold `str`, with `""` where a value is not known."""
+
+    images: Images
+    paths: np.ndarray
+    """As the user knows each image: relative to their folder, or as their manifest wrote it."""
+    labels: np.ndarray
+    splits: np.ndarray
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)
+    masks: dict[str, list[Path | None]] = field(default_factory=dict)
+    """Mask files by concept, indexed as `images` is."""
+    notes: list[str] = field(default_factory=list)
+    """What was assumed or passed over in listing the images."""
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.splits == split)
+
+    @property
+    def test_splits(self) -> list[str]:
+        return sorted(split for split in set(self.splits) if split.startswith(TEST))
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=[*self.notes, note])
+
+
+def text_array(values: object) -> np.ndarray:
+    return np.array(values, dtype=object)
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

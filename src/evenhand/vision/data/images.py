@@ -1,0 +1,144 @@
+"""Where images come from: files, or objects in memory."""
+
+import hashlib
+import os
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from evenhand.core.errors import EvenhandError
+from evenhand.vision.data.decoding import BrokenImageError, Size, decode, to_pixels, upright_size
+
+_IMAGES_PER_CHUNK = 128
+_SIZE_SAMPLE = 64
+_ROUNDING_SLACK = 0.01
+
+
+class Images(Protocol):
+    def __len__(self) -> int: ...
+
+    def pixels(self, index: int, size: Size) -> np.ndarray:
+        """RGB uint8 of shape (height, width, 3). Raises `BrokenImageError`."""
+
+    def size(self, index: int) -> Size: ...
+
+    def stamp(self) -> str | None:
+        """A key that changes whenever an image does, or `None` if only decoding can tell."""
+
+
+class FileImages:
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.files = files
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def pixels(self, index: int, size: Size) -> np.ndarray:
+        return decode(self.files[index], size)
+
+    def size(self, index: int) -> Size:
+        return upright_size(self.files[index])
+
+    def stamp(self) -> str:
+        digest = hashlib.sha256()
+        for file in self.files:
+            digest.update(os.fsencode(file.absolute()))
+            with suppress(OSError):
+                status = file.stat()
+                digest.update(
+                    f"|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}".encode()
+                )
+        return digest.hexdigest()
+
+
+class MemoryImages:
+    """Items of data sets or arrays: each is an image, or a tuple that starts with one."""
+
+    def __init__(self, *parts: Any) -> None:
+        self._parts = parts
+        self._starts = np.cumsum([0, *map(len, parts)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def pixels(self, index: int, size: Size) -> np.ndarray:
+        return to_pixels(self._image(index), size)
+
+    def size(self, index: int) -> Size:
+        image = self._image(index)
+        return image.height, image.width
+
+    def stamp(self) -> None:
+        return None
+
+    def _image(self, index: int) -> Image.Image:
+        part = int(np.searchsorted(self._starts, index, side="right")) - 1
+        item = self._parts[part][index - int(self._starts[part])]
+        image = item[0] if isinstance(item, tuple | list) else item
+        return image if isinstance(image, Image.Image) else _from_array(image, index)
+
+
+def _from_array(image: Any, index: int) -> Image.Image:
+    array = np.asarray(image.detach().cpu() if hasattr(image, "detach") else image)
+    if array.ndim == 3 and array.shape[0] in (1, 3, 4):
+        array = array.transpose(1, 2, 0)
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
+    if not is_picture or array.dtype.kind not in "uif":
+        raise EvenhandError(
+            f"Item {index} is a {type(image).__name__} of shape {array.shape}, not an image. Give "
+            "a PIL image, or an array or tensor with 1, 3 or 4 channels."
+        )
+    white = 1 if array.dtype.kind == "f" else 255
+    low, high = array.min(), array.max()
+    if not (low >= -_ROUNDING_SLACK and high <= white + _ROUNDING_SLACK):
+        raise EvenhandError(
+            f"Item {index} has values from {low:.3g} to {high:.3g}, and images of {array.dtype} "
+            f"must lie between 0 and {white}. If the data set normalises them, take that step out "
+            "and pass its numbers as mean= and std=."
+        )
+    return Image.fromarray(np.rint(array.clip(0, white) * (255 / white)).astype(np.uint8))
+
+
+def typical_size(images: Images, rows: Sequence[int] | np.ndarray) -> Size:
+    """The median size of images spread evenly over these rows."""
+    sizes = []
+    for index in rows[:: max(1, len(rows) // _SIZE_SAMPLE)]:
+        with suppress(BrokenImageError):
+            sizes.append(images.size(int(index)))
+    if not sizes:
+        raise EvenhandError("None of the sampled images can be read. Are the files complete?")
+    height, width = np.median(sizes, axis=0).astype(int).tolist()
+    return height, width
+
+
+def decoded_chunks(
+    images: Images, size: Size, rows: Sequence[int] | None = None
+) -> Generator[tuple[np.ndarray, dict[int, str]], None, None]:
+    """Decode in order. Each chunk holds the good images, and why each other row is broken."""
+    rows = range(len(images)) if rows is None else rows
+
+    def attempt(index: int) -> np.ndarray | str:
+        try:
+            return images.pixels(index, size)
+        except BrokenImageError as error:
+            return str(error)
+
+    # Pillow releases the interpreter lock only while it decodes and resizes, so threads slow
+    # small images down. A user's data set may not be safe to share between threads at all.
+    in_parallel = isinstance(images, FileImages) and size[0] * size[1] > 64 * 64
+    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
+        for start in range(0, len(rows), _IMAGES_PER_CHUNK):
+            chunk = rows[start : start + _IMAGES_PER_CHUNK]
+            results = list(pool.map(attempt, chunk) if in_parallel else map(attempt, chunk))
+            good = [result for result in results if not isinstance(result, str)]
+            broken = {
+                row: why for row, why in zip(chunk, results, strict=True) if isinstance(why, str)
+            }
+            yield np.array(good, np.uint8).reshape(-1, *size, 3), broken

@@ -1,0 +1,75 @@
+"""Every form of `DATA` and `IMAGES`, as one `ImageSet`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from evenhand.core.errors import EvenhandError
+from evenhand.vision.data.dataset import ImageSet, text_array
+from evenhand.vision.data.folders import LAYOUTS, read_folder, read_unlabelled_folder
+from evenhand.vision.data.images import FileImages
+from evenhand.vision.data.in_memory import read_datasets, read_unlabelled_items
+from evenhand.vision.data.manifest import MANIFEST_NAME, read_manifest
+
+
+def open_data(data: Any, *, for_training: bool = False) -> ImageSet:
+    """List labelled images. Where the data names no splits, every image is in `train`."""
+    if isinstance(data, ImageSet):
+        return data
+    if not isinstance(data, str | os.PathLike):
+        return read_datasets(data)
+    path = _existing(data)
+    try:
+        if path.is_file():
+            if _is_image(path):
+                raise EvenhandError(f"{path} is a single image. {LAYOUTS}")
+            return read_manifest(path)
+        if (path / MANIFEST_NAME).is_file():
+            return read_manifest(path / MANIFEST_NAME).noting(f"Read the folder's {MANIFEST_NAME}.")
+        return read_folder(path, for_training=for_training)
+    except OSError as error:
+        raise EvenhandError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+
+
+def open_images(images: Any) -> ImageSet:
+    """List images to predict: a folder, a file, a manifest, paths, or images in memory."""
+    if isinstance(images, ImageSet):
+        return images
+    if isinstance(images, Image.Image):
+        return read_unlabelled_items([images])
+    if isinstance(images, list | tuple) and images and isinstance(images[0], str | os.PathLike):
+        return _listed([Path(file) for file in images], [str(file) for file in images])
+    if getattr(images, "ndim", 4) == 3 and {images.shape[0], images.shape[2]} & {1, 3}:
+        raise EvenhandError(
+            f"An array of shape {tuple(images.shape)} could be one image or several. "
+            "Give a batch with four dimensions, or a list of images."
+        )
+    if not isinstance(images, str | os.PathLike):
+        return read_unlabelled_items(images)
+    path = _existing(images)
+    try:
+        if path.is_dir():
+            return read_unlabelled_folder(path)
+        return (
+            _listed([path], [path.name]) if _is_image(path) else read_manifest(path, labelled=False)
+        )
+    except OSError as error:
+        raise EvenhandError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+
+
+def _existing(name: str | os.PathLike[str]) -> Path:
+    path = Path(name)
+    if not path.exists():
+        raise EvenhandError(f"There is no file or folder {path}.")
+    return path
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in Image.registered_extensions()
+
+
+def _listed(files: list[Path], names: list[str]) -> ImageSet:
+    blank = text_array([""] * len(files))
+    return ImageSet(images=FileImages(files), paths=text_array(names), labels=blank, splits=blank)

@@ -1,0 +1,125 @@
+"""Which rows train, which validate and which are only scored, with the checks on them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.core.errors import EvenhandError
+from evenhand.vision.data.dataset import TRAIN, VALIDATION, ImageSet, some_of
+from evenhand.vision.data.pixels import Pixels
+
+MAX_CLASSES = 5_000
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Rows of an `ImageSet`, without its broken images."""
+
+    classes: list[str]
+    labels: np.ndarray
+    """The class index of every row of the set."""
+    train: np.ndarray
+    validation: np.ndarray
+    tests: dict[str, np.ndarray]
+    validation_was_cut: bool
+
+    @property
+    def given_for_training(self) -> np.ndarray:
+        """The training rows, with those that were cut out of them for validation."""
+        return np.union1d(self.train, self.validation) if self.validation_was_cut else self.train
+
+    @property
+    def scored(self) -> dict[str, np.ndarray]:
+        return {**self.tests, VALIDATION: self.validation}
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted so that class 2 comes before class 10, as a network's outputs would."""
+    names = set(names)
+    return sorted(names, key=int if all(re.fullmatch("[0-9]{1,18}", n) for n in names) else None)
+
+
+def training_classes(data: ImageSet) -> list[str]:
+    """The classes, checked before any time goes into decoding."""
+    classes = in_natural_order(data.labels[data.rows(TRAIN)])
+    if not classes:
+        found = ", ".join(sorted(set(data.splits)))
+        raise EvenhandError(f"The data has no training images, only {found}. Add a train split.")
+    if len(classes) == 1:
+        raise EvenhandError(
+            f"The training images have only one class, {classes[0]!r}, and a classifier needs at "
+            "least two. Give a folder that holds one subfolder per class."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise EvenhandError(
+            f"The training images have {len(classes):,} classes, and the limit is "
+            f"{MAX_CLASSES:,}. Are the labels IDs? The first are {some_of(classes, 3)}."
+        )
+    return classes
+
+
+def class_indices(data: ImageSet, classes: list[str]) -> np.ndarray:
+    index = {name: position for position, name in enumerate(classes)}
+    labels = np.array([index.get(label, -1) for label in data.labels])
+    if len(unseen := np.flatnonzero(labels < 0)):
+        row = unseen[0]
+        place = "" if data.splits[row] == TRAIN else f" in the {data.splits[row]} split"
+        raise EvenhandError(
+            f"The class {data.labels[row]!r} appears{place} ({data.paths[row]}) but not in "
+            f"training, whose classes are {some_of(classes, 12)}. Correct its name, add training "
+            "images of it, or remove it."
+        )
+    return labels
+
+
+def make_splits(data: ImageSet, pixels: Pixels, *, validation_share: float, seed: int) -> Splits:
+    classes = training_classes(data)
+    labels = class_indices(data, classes)
+
+    def readable(split: str) -> np.ndarray:
+        return np.intersect1d(data.rows(split), pixels.good_rows)
+
+    train, validation = readable(TRAIN), readable(VALIDATION)
+    must_cut = len(validation) == 0
+    counts = np.bincount(labels[train], minlength=len(classes))
+    if counts.min() < 2:
+        raise EvenhandError(
+            f"The class {classes[counts.argmin()]!r} has {counts.min()} readable training "
+            "images, and needs at least 2. Add more, or remove the class."
+        )
+    if must_cut:
+        validation = _stratified_cut(train, labels, pixels.digests, validation_share, seed)
+        train = np.setdiff1d(train, validation)
+    tests = {split: rows for split in data.test_splits if len(rows := readable(split))}
+    return Splits(classes, labels, train, validation, tests, must_cut)
+
+
+def _stratified_cut(
+    rows: np.ndarray, labels: np.ndarray, digests: np.ndarray, share: float, seed: int
+) -> np.ndarray:
+    """A share of each class. Copies of one image stay together, or validation would flatter."""
+    random = np.random.default_rng(seed)
+    cut = []
+    for label in np.unique(labels[rows]):
+        members = rows[labels[rows] == label]
+        distinct = np.unique(digests[members])
+        count = min(max(1, round(share * len(distinct))), len(distinct) - 1)
+        chosen = np.isin(digests[members], random.choice(distinct, count, replace=False))
+        cut.append(members[chosen] if count else members[: max(1, int(share * len(members)))])
+    return np.sort(np.concatenate(cut))
+
+
+def shared_images(splits: Splits, digests: np.ndarray) -> list[list[int]]:
+    """Sets of rows that hold one and the same image in more than one split."""
+    parts = {TRAIN: splits.train, **splits.scored}
+    repeated = {digest for digest, count in Counter(digests.tolist()).items() if count > 1}
+    places: dict[int, dict[str, int]] = defaultdict(dict)
+    for split, rows in parts.items():
+        for row, digest in zip(rows.tolist(), digests[rows].tolist(), strict=True):
+            if digest in repeated:
+                # Test splits may share images: none of them informs the model.
+                places[digest].setdefault(split.partition("_")[0], row)
+    return [list(rows.values()) for rows in places.values() if len(rows) > 1]

@@ -1,0 +1,1 @@
+"""Which images conflict with a shortcut, and choosing a model without group labels."""

@@ -1,0 +1,1 @@
+"""Scores of models on labelled images, as findings and report sections."""

@@ -1,0 +1,1 @@
+"""Networks as a backbone and a linear head."""

@@ -1,0 +1,45 @@
+"""What a run stores about its network, and how the network is built again from that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from pydantic import JsonValue
+from torch import nn
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.record import Record
+from evenhand.vision.networks.network import Network, Normalise, Preprocessing
+
+
+class Architecture(Record):
+    """Plain data. It names code that is already installed, and never holds any."""
+
+    family: Literal["builtin", "timm", "hf", "module"]
+    name: str
+    """As the user named it, which for a pretrained model names the weights."""
+    config: dict[str, JsonValue] = {}
+    pretrained: bool = False
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """Makes untrained copies of one network. Pretrained weights are the same in every copy."""
+
+    architecture: Architecture
+    preprocessing: Preprocessing
+    new: Callable[[], Network]
+
+
+def with_new_head(body: nn.Module, preprocessing: Preprocessing, classes: int) -> Network:
+    backbone = nn.Sequential(Normalise(preprocessing), body).eval()
+    try:
+        with torch.no_grad():
+            features = backbone(torch.zeros(2, 3, *preprocessing.size))
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise EvenhandError(
+            f"The model cannot take images of {preprocessing.height} x {preprocessing.width} "
+            f"pixels ({error}). Choose another --size."
+        ) from None
+    return Network(backbone, nn.Linear(features.shape[1], classes))

@@ -1,0 +1,105 @@
+"""From `--model` to a blueprint, and from a stored architecture back to a network."""
+
+import copy
+import math
+from collections.abc import Callable
+
+from torch import nn
+
+from evenhand.core.errors import EvenhandError
+from evenhand.vision.networks.architecture import Architecture, Blueprint, with_new_head
+from evenhand.vision.networks.network import Network, Preprocessing
+from evenhand.vision.networks.own_module import find_head, input_channels, split_module
+from evenhand.vision.networks.pretrained import load_pretrained, rebuild_pretrained
+from evenhand.vision.networks.small_cnn import small_cnn
+from evenhand.vision.settings import MAX_SIZE, Settings
+
+SMALL_IMAGE = 64
+PHOTO_MODEL = "resnet18.a1_in1k"
+_USUAL_PHOTO_SIZE = 224
+
+Size = tuple[int, int]
+
+BUILT_IN: dict[str, Callable[[Preprocessing, int], Network]] = {
+    "small-cnn": lambda inputs, classes: with_new_head(small_cnn(*inputs.size), inputs, classes),
+}
+
+
+def plan_network(
+    settings: Settings, typical: Size, classes: int, module: nn.Module | None, head: str | None
+) -> Blueprint:
+    """`typical` is the size of the user's images, which the defaults follow."""
+    if module is not None:
+        return _own(settings, typical, classes, module, head)
+    if head is not None:
+        raise EvenhandError("head= names a layer of your own nn.Module. Pass that as model=.")
+    name = settings.model or ("small-cnn" if max(typical) <= SMALL_IMAGE else PHOTO_MODEL)
+    if name in BUILT_IN:
+        size = _capped(typical, SMALL_IMAGE if name == "small-cnn" else _USUAL_PHOTO_SIZE)
+        inputs = _preprocessing(settings, size, 3, (0.5,), (0.5,))
+        architecture = Architecture(family="builtin", name=name)
+        return Blueprint(architecture, inputs, lambda: BUILT_IN[name](inputs, classes))
+    loaded = load_pretrained(name)
+    # Enlarging small images to the full size would cost much and add nothing.
+    enough = max(SMALL_IMAGE, 32 * math.ceil(max(typical) / 16))
+    side = min(loaded.size, enough) if loaded.any_size else loaded.size
+    inputs = _preprocessing(settings, (side, side), 3, loaded.mean, loaded.std)
+    return Blueprint(
+        loaded.architecture,
+        inputs,
+        lambda: with_new_head(copy.deepcopy(loaded.body), inputs, classes),
+    )
+
+
+def rebuild(
+    architecture: Architecture, inputs: Preprocessing, classes: int, module: nn.Module | None
+) -> Network:
+    if architecture.family == "module":
+        if module is None:
+            raise EvenhandError(
+                f"This run trained your own network, a {architecture.name}, and stores no code. "
+                "Open it from Python: evenhand.load(RUN, module=your_module)."
+            )
+        head = architecture.config["head"]
+        return split_module(module, None if head is None else str(head), inputs, classes)
+    if module is not None:
+        raise EvenhandError(f"This run trained {architecture.name}, and takes no module=.")
+    if architecture.family == "builtin":
+        return BUILT_IN[architecture.name](inputs, classes)
+    return with_new_head(rebuild_pretrained(architecture), inputs, classes)
+
+
+def _own(
+    settings: Settings, typical: Size, classes: int, module: nn.Module, head: str | None
+) -> Blueprint:
+    known = getattr(module, "pretrained_cfg", {})
+    usual = (_USUAL_PHOTO_SIZE,) * 2 if max(typical) > _USUAL_PHOTO_SIZE else typical
+    size = (settings.size,) * 2 if settings.size else usual
+    channels = input_channels(module, size)
+    mean, std = (known.get("mean", (0,)), known.get("std", (1,))) if channels == 3 else ((0,), (1,))
+    inputs = _preprocessing(settings, size, channels, tuple(mean), tuple(std))
+    found = find_head(module, head, inputs)
+    architecture = Architecture(family="module", name=type(module).__name__, config={"head": found})
+    return Blueprint(architecture, inputs, lambda: split_module(module, found, inputs, classes))
+
+
+def _capped(size: Size, longest: int) -> Size:
+    scale = min(1, min(longest, MAX_SIZE) / max(size))
+    return max(4, round(size[0] * scale)), max(4, round(size[1] * scale))
+
+
+def _preprocessing(
+    settings: Settings, size: Size, channels: int, mean: tuple[float, ...], std: tuple[float, ...]
+) -> Preprocessing:
+    for name, given in (("mean", settings.mean), ("std", settings.std)):
+        if len(given) not in (0, 1, channels):
+            raise EvenhandError(
+                f"{name} has {len(given)} numbers. Give 1, or 1 per channel ({channels})."
+            )
+    return Preprocessing(
+        height=settings.size or size[0],
+        width=settings.size or size[1],
+        channels=channels,
+        mean=settings.mean or mean,
+        std=settings.std or std,
+    )

@@ -1,0 +1,1 @@
+"""The sampler, its schedule, the ensemble, its uncertainty, and sharpening."""

@@ -1,0 +1,68 @@
+"""The one shape of a trained model: M >= 1 members, each mapping images to logits."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from evenhand.vision.networks.network import Network
+
+
+class Ensemble(nn.Module):
+    """Members with one shared backbone or one each, and their linear heads stacked.
+
+    Called on images in [0, 1], it returns the log of the members' mean probabilities.
+    """
+
+    weight: nn.Parameter | None
+    """(M, K, D), or `None` where the backbones give logits themselves."""
+    bias: nn.Parameter | None
+
+    def __init__(
+        self, backbones: Sequence[nn.Module], weight: Tensor | None, bias: Tensor | None
+    ) -> None:
+        super().__init__()
+        self.backbones = nn.ModuleList(backbones)
+        self.weight = None if weight is None else nn.Parameter(weight.detach().clone())
+        self.bias = None if bias is None else nn.Parameter(bias.detach().clone())
+        self.eval()
+
+    @classmethod
+    def of(cls, members: Sequence[Network]) -> Self:
+        backbones = [member.backbone for member in members]
+        heads = [member.head for member in members if isinstance(member.head, nn.Linear)]
+        if not heads:
+            return cls(backbones, None, None)
+        shared = not backbones[0].state_dict()
+        return cls(
+            backbones[:1] if shared else backbones,
+            torch.stack([head.weight for head in heads]),
+            torch.stack([head.bias for head in heads]),
+        )
+
+    @property
+    def members(self) -> int:
+        return len(self.backbones if self.weight is None else self.weight)
+
+    def heads(self, features: Tensor) -> Tensor:
+        """Features (1 or M, N, D) to logits (M, N, K)."""
+        if self.weight is None or self.bias is None:
+            return features
+        return linear_heads(features, self.weight, self.bias)
+
+    def member_logits(self, images: Tensor) -> Tensor:
+        return self.heads(torch.stack([backbone(images) for backbone in self.backbones]))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.member_logits(images).log_softmax(-1).logsumexp(0) - math.log(self.members)
+
+
+def linear_heads(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Every member's logits in one matrix product."""
+    if features.shape[0] == 1:
+        # Broadcasting would copy the shared features once per member.
+        logits = (features[0] @ weight.flatten(0, 1).T).unflatten(1, weight.shape[:2])
+        return logits.transpose(0, 1) + bias[:, None]
+    return torch.baddbmm(bias[:, None], features, weight.transpose(1, 2))

@@ -1,0 +1,89 @@
+"""Stochastic-gradient MCMC as a torch optimizer (Zhang et al. 2020)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.optim.optimizer import Optimizer, ParamsT
+
+from evenhand.core.errors import EvenhandError
+
+
+class SGHMC(Optimizer):
+    """Stochastic-gradient Hamiltonian Monte Carlo. With `friction=1` it is SGLD.
+
+    Each step takes the gradient g of the batch's *mean* loss, and does
+
+        v = (1 - friction) v - lr (g + weight_decay θ) + sqrt(2 lr friction T / N) ξ
+        θ = θ + v
+
+    with ξ standard normal, T the temperature and N the size of the data set. The chain targets
+    exp(-U / T), where U is the summed loss plus a Gaussian prior of precision N x weight_decay.
+    At T = 0 it is SGD with momentum 1 - friction, except that a change of `lr` leaves the
+    velocity as it is. Set `sampling` to `False` to explore without noise.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        *,
+        lr: float,
+        dataset_size: int,
+        friction: float = 0.1,
+        temperature: float = 1.0,
+        weight_decay: float = 0.0,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        rules = {
+            "lr must be above 0": lr > 0,
+            "dataset_size must be at least 1": dataset_size >= 1,
+            "friction must be above 0 and at most 1": 0 < friction <= 1,
+            "temperature must not be negative": temperature >= 0,
+            "weight_decay must not be negative": weight_decay >= 0,
+        }
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise EvenhandError(f"The sampler's {broken[0]}.")
+        defaults = {
+            "lr": lr,
+            "dataset_size": dataset_size,
+            "friction": friction,
+            "temperature": temperature,
+            "weight_decay": weight_decay,
+        }
+        super().__init__(params, defaults)
+        self.generator = generator
+        self.sampling = True
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        for group in self.param_groups:
+            if parameters := [p for p in group["params"] if p.grad is not None]:
+                self._move(parameters, group)
+        return loss
+
+    def _move(self, parameters: list[torch.Tensor], group: dict[str, Any]) -> None:
+        for parameter in parameters:
+            if not self.state[parameter]:
+                self.state[parameter]["velocity"] = torch.zeros_like(parameter)
+        velocities = [self.state[parameter]["velocity"] for parameter in parameters]
+        gradients: list[Any] = [parameter.grad for parameter in parameters]
+        lr, friction = group["lr"], group["friction"]
+        torch._foreach_mul_(velocities, 1 - friction)
+        torch._foreach_add_(velocities, gradients, alpha=-lr)
+        if group["weight_decay"]:
+            torch._foreach_add_(velocities, parameters, alpha=-lr * group["weight_decay"])
+        if self.sampling and group["temperature"]:
+            spread = math.sqrt(2 * lr * friction * group["temperature"] / group["dataset_size"])
+            torch._foreach_add_(velocities, self._noise(parameters), alpha=spread)
+        torch._foreach_add_(parameters, velocities)
+
+    def _noise(self, parameters: list[torch.Tensor]) -> list[torch.Tensor]:
+        sizes = [parameter.numel() for parameter in parameters]
+        first = parameters[0]
+        flat = torch.randn(
+            sum(sizes), generator=self.generator, device=first.device, dtype=first.dtype
+        )
+        return [part.view(p.shape) for part, p in zip(flat.split(sizes), parameters, strict=True)]

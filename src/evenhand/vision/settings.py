@@ -1,0 +1,94 @@
+"""The settings of a training run: the flags of `debias`, its keywords and its TOML keys."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat
+
+from evenhand.core.options import Options
+
+Augmentation = Literal["none", "shift", "photo"]
+SharpeningLoss = Literal["pcgrad", "sharpening", "sum"]
+
+MAX_SIZE = 1024
+
+
+def _one_or_many(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+_OneOrMany = BeforeValidator(_one_or_many)
+
+
+class Sharpening(Options):
+    """The settings of Algorithm 1 of Stone et al. 2023."""
+
+    kappa: float = Field(default=5, ge=0, le=100)
+    """How steeply uncertain images are weighted: (1 + sigma) ** kappa."""
+    iterations: int = Field(default=20, ge=1, le=10_000)
+    """Passes over the images. The pass with the best validation accuracy is kept."""
+    step_size: PositiveFloat = 0.01
+    """The step size of each update of a head."""
+    batch_size: int = Field(default=64, ge=1)
+    """Images per update."""
+    loss: SharpeningLoss = "pcgrad"
+    """`pcgrad` as the paper proposes; its ablation's `sharpening` loss alone; or their `sum`."""
+    weight: float = Field(default=5, ge=0)
+    """The factor on the sharpening loss in `sum`."""
+    held_out: bool = False
+    """Sharpen on half of the validation images, which the members have not fitted."""
+
+
+class Settings(Options):
+    method: str = "auto"
+    """auto, erm, bayes, sharpen, epiwt, upweight, gdro, pgi, sd, lff, jtt, dfr or afr."""
+    model: str | None = None
+    """small-cnn, a timm name, hf:<hub name> or a folder. By default, one that suits the images."""
+    train: Literal["head", "all"] | None = None
+    """Train only a linear head on frozen features, or the whole network."""
+    groups: Annotated[tuple[str, ...], _OneOrMany] = ()
+    """A manifest column that training may use as a group. Can be repeated."""
+    effort: Literal["quick", "normal", "thorough"] = "normal"
+    """How long to train and, for `auto`, how many candidates to try."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """The same seed gives the same result on the same machine."""
+    baseline: bool = True
+    """Also train a plain model, to show beside the result. `auto` always does."""
+    validation_share: float = Field(default=0.15, gt=0, le=0.5)
+    """The share of training images held out where the data has no validation split."""
+
+    size: int | None = Field(default=None, ge=4, le=MAX_SIZE)
+    """Resize images to this many pixels a side. By default, a size that suits the model."""
+    mean: Annotated[tuple[float, ...], _OneOrMany] = ()
+    """What the network subtracts from pixels in [0, 1]: one number, or one per channel."""
+    std: Annotated[tuple[PositiveFloat, ...], _OneOrMany] = ()
+    """What the network then divides them by."""
+    augment: Augmentation | None = None
+    """Random changes in whole-network training: `shift` and flip, or `photo` crop and flip."""
+
+    epochs: int | None = Field(default=None, ge=1, le=100_000)
+    """Passes over the training images; for a posterior, over all its cycles."""
+    batch_size: int | None = Field(default=None, ge=2)
+    """Images per training step."""
+    learning_rate: PositiveFloat | None = None
+    """The peak step size, of the sampler too."""
+    weight_decay: float | None = Field(default=None, ge=0)
+    """The L2 penalty, which is also the posterior's Gaussian prior."""
+    optimizer: Literal["sgd", "adam"] = "sgd"
+    """For methods that do not sample a posterior."""
+
+    cycles: int = Field(default=3, ge=1, le=100)
+    """Cycles of the sampler. Members from different cycles differ most."""
+    samples_per_cycle: int = Field(default=2, ge=1, le=100)
+    """Members kept from the last epochs of each cycle."""
+    friction: float = Field(default=0.1, gt=0, le=1)
+    """The paper's alpha: 1 minus momentum. 1 gives cSGLD, and less gives cSGHMC."""
+    temperature: float | None = Field(default=None, ge=0)
+    """1 samples the Bayes posterior; lower values add less noise."""
+    sharpen: Sharpening = Sharpening()
+    options: dict[str, JsonValue] = {}
+    """Settings of the chosen method alone, as `--options.NAME VALUE`."""
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """Where to compute. By default a GPU, if there is one."""
+    precision: Literal["auto", "32", "mixed"] = "auto"
+    """For whole-network training. By default mixed, where the hardware has bfloat16."""

@@ -1,0 +1,121 @@
+"""The one training loop. It knows no method by name."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Generator, Tensor
+from torch.optim.optimizer import Optimizer
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import Advance, progress
+from evenhand.vision.networks.network import Network
+from evenhand.vision.training.augmentation import Augment
+from evenhand.vision.training.devices import Hardware
+from evenhand.vision.training.inputs import Inputs
+from evenhand.vision.training.objective import Batch, Objective
+from evenhand.vision.training.plan import Plan
+from evenhand.vision.training.seeding import generator_for, seeded
+
+# Cross-entropy this high means odds of e^1000 against the labels.
+_DIVERGED_LOSS = 1000
+
+
+@dataclass
+class Curve:
+    """One value per epoch."""
+
+    loss: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """One network's training. Its name and the seed fix every random draw."""
+
+    name: str
+    seed: int
+    network: Network
+    objective: Objective
+    plan: Plan
+    inputs: Inputs
+    labels: Tensor
+    rows: Tensor
+    augment: Augment | None
+    validate: Callable[[Network], float]
+    hardware: Hardware
+
+    @property
+    def steps_per_epoch(self) -> int:
+        # Batches of nearly equal size: a last batch of one would break batch norm.
+        return max(1, min(math.ceil(len(self.rows) / self.plan.batch_size), len(self.rows) // 2))
+
+
+def train(training: Training) -> tuple[list[Network], Curve]:
+    """Run the plan, and return the members that it collects."""
+    network, objective, plan = training.network, training.objective, training.plan
+    device = training.hardware.device
+    network.to(device)
+    objective.to(device)
+    parameters = [p for p in (*network.parameters(), *objective.parameters()) if p.requires_grad]
+    optimizer = plan.new_optimizer(parameters, len(training.rows))
+    members: list[Network] = []
+    curve = Curve()
+    with progress(f"Training: {training.name}", plan.epochs * training.steps_per_epoch) as advance:
+        for epoch in range(plan.epochs):
+            with seeded(device, training.seed, training.name, epoch):
+                objective.start_epoch(network, members)
+                curve.loss.append(_epoch(training, optimizer, epoch, advance))
+            optimizer.zero_grad()
+            network.eval()
+            if plan.keeps_best:
+                curve.validation.append(training.validate(network))
+                if curve.validation[-1] == max(curve.validation):
+                    members = [copy.deepcopy(network)]
+            elif plan.collects(epoch):
+                members.append(copy.deepcopy(network))
+    return members, curve
+
+
+def _epoch(training: Training, optimizer: Optimizer, epoch: int, advance: Advance) -> float:
+    device, steps = training.hardware.device, training.steps_per_epoch
+    generator = generator_for(training.seed, training.name, epoch)
+    training.network.train()
+    training.objective.train()
+    total = torch.zeros((), device=device)
+    for step, rows in enumerate(_draw(training, generator).tensor_split(steps), epoch * steps):
+        inputs = training.inputs.take(rows)
+        batch = Batch(
+            inputs=training.augment(inputs, generator) if training.augment else inputs,
+            labels=training.labels[rows].to(device),
+            rows=rows.to(device),
+            progress=step / (training.plan.epochs * steps),
+            generator=generator,
+            hardware=training.hardware,
+        )
+        training.plan.prepare(optimizer, step, steps)
+        optimizer.zero_grad()
+        loss = training.objective(training.network, batch)
+        loss.backward()
+        optimizer.step()
+        total += loss.detach()
+        advance(1)
+    mean = float(total) / steps
+    if not (
+        mean < _DIVERGED_LOSS and all(p.isfinite().all() for p in training.network.parameters())
+    ):
+        raise EvenhandError(
+            f"Training ({training.name}) diverged in epoch {epoch + 1}: the mean loss is "
+            f"{mean:.3g}. Lower --learning-rate; for a sampler, also raise --friction or lower "
+            "--temperature."
+        )
+    return mean
+
+
+def _draw(training: Training, generator: Generator) -> Tensor:
+    rows, weights = training.rows, training.objective.sampling_weights()
+    if weights is None:
+        return rows[torch.randperm(len(rows), generator=generator)]
+    return rows[torch.multinomial(weights.cpu()[rows], len(rows), True, generator=generator)]

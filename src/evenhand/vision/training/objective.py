@@ -1,0 +1,64 @@
+"""What a method hands to the training loop."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor, nn
+from torch.nn import functional
+
+from evenhand.vision.networks.network import Network
+from evenhand.vision.training.devices import Hardware
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Tensor
+    """Images in [0, 1], or features where only a head is trained."""
+    labels: Tensor
+    rows: Tensor
+    """Each sample's row in the task, which is stable across epochs."""
+    progress: float
+    """The share of training done, from 0 to 1."""
+    generator: Generator
+    """The source for any random choice, on the CPU."""
+    hardware: Hardware
+
+    def through(self, module: nn.Module) -> Tensor:
+        """The module's output for the inputs, in full precision. Call networks only this way."""
+        with self.hardware.autocast():
+            return module(self.inputs).float()
+
+
+class Objective(nn.Module):
+    """Plain cross-entropy. A method overrides the part that it changes.
+
+    State belongs in buffers, which move to the device and are kept in checkpoints. Parameters,
+    such as those of a second network, are trained along with the network.
+    """
+
+    def sampling_weights(self) -> Tensor | None:
+        """Per row of the task, how often it is drawn. `None` visits each row once an epoch."""
+        return None
+
+    def start_epoch(self, network: Network, members: list[Network]) -> None:
+        """`members` holds the posterior samples that were collected so far."""
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """One loss per sample."""
+        return functional.cross_entropy(logits, batch.labels, reduction="none")
+
+    def forward(self, network: Network, batch: Batch) -> Tensor:
+        return self.losses(batch.through(network), batch).mean()
+
+
+class Weighted(Objective):
+    """Cross-entropy with a weight for each row of the task."""
+
+    weights: Tensor
+
+    def __init__(self, weights: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("weights", weights.to(torch.float32))
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        return self.weights[batch.rows] * super().losses(logits, batch)
