@@ -1,0 +1,13 @@
+from .constrained import ConstrainedClassifier as ConstrainedClassifier
+from .data import population_weights as population_weights
+from .data import resampled_rows as resampled_rows
+from .data import reweighing_weights as reweighing_weights
+from .loading import load_remedy as load_remedy
+from .repair import repair_weights as repair_weights
+from .table_remedy import predict_table as predict_table
+from .thresholds import GroupThresholds as GroupThresholds
+from .thresholds import RandomizedThresholds as RandomizedThresholds
+from .weighting import PopulationWeighting as PopulationWeighting
+from .weighting import Repair as Repair
+from .weighting import Resampling as Resampling
+from .weighting import Reweighing as Reweighing

@@ -1,0 +1,180 @@
+"""What the remedies' estimators share: checking input, fitting a learner, and saving."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    has_fit_parameter,
+    validate_data,
+)
+
+from evenhand.core.provenance import versions
+from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.logistic import Logistic
+from evenhand.remedies.rule import Linear, SavedRemedy
+from evenhand.remedies.sample import Sample, refuse_misaligned
+
+NO_GROUPS = "(all)"
+
+
+class Remedy(ClassifierMixin, BaseEstimator):
+    """A classifier for two classes that is fitted with each row's group."""
+
+    __metadata_request__fit = {"groups": True}
+
+    model_: Any
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted remedy as JSON, for `load_remedy`."""
+        self._saved().save(path)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _fit_input(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, sample_weight: ArrayLike | None
+    ) -> tuple[Any, Sample]:
+        refuse_misaligned(X=X, y=y, groups=groups, sample_weight=sample_weight)
+        if self._has_own_learner():
+            validate_data(self, X, y, skip_check_array=True)
+            check_consistent_length(X, y)
+        else:
+            X, y = validate_data(self, X, y, dtype=float)
+        check_classification_targets(y)
+        if groups is None:
+            if self._needs_groups():
+                warnings.warn(
+                    f"{type(self).__name__} was fitted without `groups`, so it remedies nothing. "
+                    "Call fit(X, y, groups=...).",
+                    stacklevel=3,
+                )
+            groups = np.full(len(np.asarray(y)), NO_GROUPS)
+        sample = Sample.checked(y, groups, sample_weight)
+        if len(sample.classes) > 2:
+            raise RemedyError(
+                f"Only binary classification is supported, and y has {len(sample.classes)} classes."
+            )
+        if np.count_nonzero(sample.cell_weights().sum(axis=0)) < 2:
+            raise RemedyError("y holds only one class, and a classifier needs two.")
+        self.classes_ = sample.classes
+        return X, sample
+
+    def _predict_input(self, X: ArrayLike) -> Any:
+        check_is_fitted(self, "model_")
+        if self._has_own_learner() and not isinstance(self.model_, Linear):
+            return validate_data(self, X, reset=False, skip_check_array=True)
+        return validate_data(self, X, reset=False, dtype=float)
+
+    def _needs_groups(self) -> bool:
+        return True
+
+    def _has_own_learner(self) -> bool:
+        """Whether the user gave a learner, which then judges X by its own rules."""
+        return not isinstance(getattr(self, "estimator", None), str | None)
+
+    def _saved(self) -> SavedRemedy:
+        check_is_fitted(self, "model_")
+        settings = self.get_params(deep=False)
+        if self._has_own_learner():
+            settings["estimator"] = None
+        names = getattr(self, "feature_names_in_", None)
+        return SavedRemedy(
+            estimator=type(self).__name__,
+            settings={name: _as_json(value) for name, value in settings.items()},
+            classes=self.classes_.tolist(),
+            feature_count=self.n_features_in_,
+            feature_names=None if names is None else names.tolist(),
+            linear=None if self.model_ is None else _as_linear(self.model_),
+            provenance=versions("scikit-learn"),
+        )
+
+    def _restore(self, saved: SavedRemedy) -> None:
+        self.classes_, self.n_features_in_ = np.array(saved.classes), saved.feature_count
+        self.model_ = saved.linear
+        if saved.feature_names is not None:
+            self.feature_names_in_ = np.array(saved.feature_names, dtype=object)
+
+
+def fit_learner(
+    estimator: Any, X: Any, sample: Sample, weights: np.ndarray | None, random_state: Any = None
+) -> Any:
+    """Fit a copy of the user's learner or, where there is none, a logistic regression."""
+    if estimator is None:
+        problem = Logistic.of(X, sample.labels, sample.weights if weights is None else weights, 1)
+        return linear_model(problem, problem.minimum())
+    learner = clone(estimator)
+    if isinstance(learner, FrozenEstimator):
+        return learner
+    if random_state is not None:
+        unset = [
+            name
+            for name, value in learner.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        learner.set_params(**dict.fromkeys(unset, random_state))
+    weighting = {} if weights is None else {weight_parameter(learner): weights}
+    return learner.fit(X, sample.classes[sample.labels], **weighting)
+
+
+def weight_parameter(learner: Any) -> str:
+    """The name under which a learner's `fit` takes row weights."""
+    if isinstance(learner, Pipeline):
+        name, last = learner.steps[-1]
+        routed = get_config()["enable_metadata_routing"]
+        return "sample_weight" if routed else f"{name}__{weight_parameter(last)}"
+    if not has_fit_parameter(learner, "sample_weight"):
+        raise RemedyError(
+            f"{type(learner).__name__}.fit takes no `sample_weight`, so it cannot learn from "
+            "weighted rows. Choose another learner, or use Resampling with no weights."
+        )
+    return "sample_weight"
+
+
+def linear_model(problem: Logistic, parameters: np.ndarray) -> Linear:
+    slopes, intercept = problem.coefficients(parameters)
+    return Linear(slopes=slopes.tolist(), intercept=intercept)
+
+
+def positive_probability(model: Any, X: Any) -> np.ndarray:
+    return expit(model.scores(X)) if isinstance(model, Linear) else model.predict_proba(X)[:, 1]
+
+
+def _as_linear(model: Any) -> Linear:
+    model = model.estimator if isinstance(model, FrozenEstimator) else model
+    if isinstance(model, LogisticRegression | LogisticRegressionCV):
+        return Linear(
+            slopes=model.coef_[0].tolist(), intercept=float(np.ravel(model.intercept_)[0])
+        )
+    if not isinstance(model, Linear):
+        raise RemedyError(
+            f"A {type(model).__name__} cannot be saved as JSON: only logistic regression can. "
+            "Store your model in its own format, and fit thresholds on its scores with "
+            "estimator='precomputed'."
+        )
+    return model
+
+
+def _as_json(setting: Any) -> Any:
+    if isinstance(setting, Mapping):
+        return {str(name): _as_json(value) for name, value in setting.items()}
+    if isinstance(setting, np.random.RandomState):
+        return None
+    if isinstance(setting, list | tuple | set | np.ndarray):
+        return [_as_json(value) for value in setting]
+    return setting.item() if isinstance(setting, np.generic) else setting

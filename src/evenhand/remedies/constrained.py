@@ -1,0 +1,81 @@
+"""A linear classifier trained under a limit on the gaps between groups."""
+
+from collections.abc import Collection
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.remedies.base import Remedy, linear_model
+from evenhand.remedies.convex_concave import constrained_minimum
+from evenhand.remedies.criteria import cells_of, checked_tolerance, refuse_constant
+from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.logistic import Logistic
+
+MAX_FEATURES = 1_000
+
+
+class ConstrainedClassifier(Remedy):
+    """Logistic regression whose rates differ between groups by at most `tolerance`.
+
+    The limit holds for the decisions on the fitting rows, or `fit` raises an error. The groups
+    are needed only in fitting, and `exempt` ones are left out of the limit. `C` is the inverse of
+    the ridge penalty, as in scikit-learn. `gap_` is the largest gap reached.
+
+    The constraint bends the scores, so they are not offered as probabilities.
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "equalized_odds",
+        tolerance: float = 0.015,
+        C: float = 1.0,
+        max_iter: int = 30,
+        exempt: Collection[Any] = (),
+    ) -> None:
+        self.criterion = criterion
+        self.tolerance = tolerance
+        self.C = C
+        self.max_iter = max_iter
+        self.exempt = exempt
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """`groups` has each row's group, in one column or several."""
+        features, sample = self._fit_input(X, y, groups, sample_weight)
+        if features.shape[1] > MAX_FEATURES:
+            raise RemedyError(
+                f"There are {features.shape[1]:,} features, and training under a constraint takes "
+                f"at most {MAX_FEATURES:,}. Use fewer, or their principal components."
+            )
+        if self.max_iter < 1:
+            raise RemedyError(f"`max_iter` is {self.max_iter!r}. Give at least 1.")
+        cells = cells_of(sample, self.criterion, self.exempt)
+        tolerance = checked_tolerance(self.tolerance)
+        problem = Logistic.of(features, sample.labels, sample.weights, self.C)
+        solution, self.n_iter_ = constrained_minimum(problem, cells, tolerance, self.max_iter)
+        if solution.gap > tolerance:
+            raise RemedyError(
+                f"Training did not converge to gaps within {tolerance:g}: the closest model in "
+                f"{self.n_iter_} rounds has a gap of {solution.gap:.3f}. These features may allow "
+                "no closer one. Raise the tolerance, add features, or use thresholds per group."
+            )
+        model = linear_model(problem, solution.parameters)
+        refuse_constant(model.scores(features) > 0, sample, tolerance)
+        self.model_, self.gap_ = model, solution.gap
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        features = self._predict_input(X)
+        return self.model_.scores(features)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(int)]

@@ -1,0 +1,216 @@
+"""Logistic regression under a limit on the gaps between groups, by the convex-concave procedure.
+
+Zafar et al. (2017) replace "this row counts towards the rate" by a hinge of its score. A gap is
+then a difference of convex functions: each round replaces the subtracted one by its tangent and
+solves the convex problem that remains, with a rising penalty on any excess.
+
+Equal mean hinges are not equal rates, so this departs from them. A second hinge is subtracted
+to make a ramp from 0 to 1, and each round shifts the ramp's means to the rates as counted. The
+error rate joins the objective by the same ramp: under a constraint, the least log loss is no
+longer near the fewest errors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import minimize
+from scipy.sparse import csc_array
+
+from evenhand.remedies.criteria import Cells
+from evenhand.remedies.logistic import Logistic
+
+# A narrow ramp lets a few rows near the boundary meet the constraint, which new rows then break.
+_WIDTH_IN_MEAN_SCORES = 1.5
+_ERROR_WEIGHT = 7.0
+_FIRST_PENALTY, _PENALTY_GROWTH, _MAX_PENALTY = 5.0, 1.2, 100.0
+_STEPS_PER_ROUND = 6
+_PATIENCE = 5
+_AIM = 0.9
+_LARGEST_JUMP = 0.05
+_MAX_LINES, _MAX_ROWS_TRIED = 2_000, 10_000_000
+
+
+@dataclass(frozen=True)
+class Solution:
+    parameters: np.ndarray
+    gap: float
+    """The largest gap, counted on the decisions."""
+    error: float
+
+
+class _Search:
+    """Measures models by their decisions, and keeps the best: within tolerance, then accurate."""
+
+    def __init__(
+        self, problem: Logistic, cells: Cells, tolerance: float, start: np.ndarray
+    ) -> None:
+        self.problem, self.cells, self.tolerance = problem, cells, tolerance
+        self.best = self._measured(start, problem.design @ start)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.best.gap <= self.tolerance
+
+    def along(self, start: np.ndarray, end: np.ndarray) -> list[Solution]:
+        """Try points on a line. Counted rates move in jumps, so the best may lie between two."""
+        ends = np.array([start, end])
+        scores = ends @ self.problem.design.T
+        mixes = np.linspace([0.9, 0.1], [0, 1], 10)
+        tried = [self._measured(mix @ ends, mix @ scores) for mix in mixes]
+        self.best = min(self.best, *tried, key=lambda s: (max(s.gap, self.tolerance), s.error))
+        return tried
+
+    def nearby(self, whitening: np.ndarray) -> None:
+        """Try lines near the best model. Where many rows are alike, a ramp cannot see the jumps."""
+        random, anchor, size = np.random.default_rng(0), self.best, len(whitening)
+        reach = 0.2 * (self.problem.shares @ np.abs(self.problem.design @ anchor.parameters))
+        for _ in range(min(_MAX_LINES, _MAX_ROWS_TRIED // len(self.problem.labels))):
+            if self.succeeded:
+                return
+            step = reach * whitening @ random.normal(size=size) / np.sqrt(size)
+            tried = self.along(anchor.parameters, anchor.parameters + step)
+            anchor = min(anchor, *tried, key=lambda s: s.error + 2 * max(s.gap, self.tolerance))
+
+    def _measured(self, parameters: np.ndarray, scores: np.ndarray) -> Solution:
+        wrong = (scores > 0) != self.problem.labels
+        return Solution(parameters, self.cells.gap(scores > 0), float(self.problem.shares @ wrong))
+
+
+def constrained_minimum(
+    problem: Logistic, cells: Cells, tolerance: float, max_rounds: int
+) -> tuple[Solution, int]:
+    """The most accurate model found within the tolerance, or the closest; and the rounds taken."""
+    current = problem.minimum()
+    search = _Search(problem, cells, tolerance, current)
+    if search.succeeded:
+        return search.best, 1
+    scores = problem.design @ current
+    # In these coordinates the log loss is nearly round, so a few steps solve a round.
+    whitening = solve_triangular(cholesky(problem.hessian(scores)), np.eye(len(current)))
+    width = _WIDTH_IN_MEAN_SCORES * float(problem.shares @ np.abs(scores))
+    penalty, improved = _FIRST_PENALTY, 0
+    for rounds in range(1, max_rounds + 1):
+        previous, before = current, search.best
+        current = _Round(problem, cells, whitening, current, width).solve(_AIM * tolerance, penalty)
+        search.along(previous, current)
+        search.along(search.best.parameters, current)
+        if before.gap > tolerance or search.best.error < before.error - 2e-4:
+            improved = rounds
+        if rounds - improved >= _PATIENCE:
+            break
+        penalty = min(penalty * _PENALTY_GROWTH, _MAX_PENALTY)
+    if tolerance < search.best.gap <= tolerance + _LARGEST_JUMP:
+        search.nearby(whitening)
+    return search.best, rounds
+
+
+def _hinge(margins: np.ndarray) -> np.ndarray:
+    """A hinge with a rounded corner. `_hinge(m) - _hinge(m - 1)` rises from 0 at -1 to 1 at 1."""
+    return _slope(margins) ** 2 / 2 + np.maximum(margins, 0)
+
+
+def _slope(margins: np.ndarray) -> np.ndarray:
+    return np.clip(margins + 1, 0, 1)
+
+
+class _Round:
+    """One convex problem. Its variables are a step, a centre for each rate, and the excess."""
+
+    def __init__(
+        self,
+        problem: Logistic,
+        cells: Cells,
+        whitening: np.ndarray,
+        start: np.ndarray,
+        width: float,
+    ) -> None:
+        self.problem, self.cells, self.whitening, self.start = problem, cells, whitening, start
+        self.size = len(start)
+        self.towards_rate = (2 * cells.counted - 1) / width
+        self.towards_error = (1 - 2 * problem.labels) / width
+        self.error_weight = _ERROR_WEIGHT * width
+        self.rate_of_cell = np.repeat(np.eye(cells.shape[0]), cells.shape[1], axis=0)
+        self.parameters, self.scores = start, problem.design @ start
+
+        margins = self.towards_rate * self.scores
+        self.rates = cells.rates(self.scores > 0)
+        self.added, self.subtracted = self._means(margins), self._means(margins - 1)
+        self.added_tangent = self._gradients(margins)
+        self.subtracted_tangent = self._gradients(margins - 1)
+        self.error_tangent = self._error_gradient(self.towards_error * self.scores - 1)
+
+    def solve(self, band: float, penalty: float) -> np.ndarray:
+        low, high = self.rates.min(axis=1), self.rates.max(axis=1)
+        excess = max(0, (high - low).max() - band) / 2
+        cost = penalty * (1 + self.error_weight)
+        result = minimize(
+            self._objective,
+            np.r_[np.zeros(self.size), (low + high) / 2, excess],
+            args=(cost,),
+            jac=self._objective_gradient,
+            constraints={
+                "type": "ineq",
+                "fun": self._room,
+                "jac": self._room_gradients,
+                "args": (band,),
+            },
+            method="SLSQP",
+            options={"maxiter": _STEPS_PER_ROUND, "ftol": 1e-6},
+        )
+        self._move(result.x)
+        return self.parameters if np.isfinite(self.parameters).all() else self.start
+
+    def _move(self, variables: np.ndarray) -> np.ndarray:
+        step = variables[: self.size]
+        parameters = self.start + self.whitening @ step
+        if not np.array_equal(parameters, self.parameters):
+            self.parameters, self.scores = parameters, self.problem.design @ parameters
+        return step
+
+    def _means(self, margins: np.ndarray) -> np.ndarray:
+        return self.cells.means(_hinge(margins)).ravel()
+
+    def _gradients(self, margins: np.ndarray) -> np.ndarray:
+        slopes, rows = self.cells.share * self.towards_rate * _slope(margins), len(margins)
+        by_cell = csc_array(
+            (slopes, self.cells.cell, np.arange(rows + 1)), shape=(self.rates.size, rows)
+        )
+        return by_cell @ self.problem.design @ self.whitening
+
+    def _error_gradient(self, margins: np.ndarray) -> np.ndarray:
+        slopes = self.problem.shares * self.towards_error * _slope(margins)
+        return slopes @ self.problem.design @ self.whitening
+
+    def _objective(self, variables: np.ndarray, cost: float) -> float:
+        step = self._move(variables)
+        hinges = self.problem.shares @ _hinge(self.towards_error * self.scores)
+        errors = self.error_weight * (hinges - self.error_tangent @ step)
+        return self.problem.loss(self.parameters, self.scores) + errors + cost * variables[-1]
+
+    def _objective_gradient(self, variables: np.ndarray, cost: float) -> np.ndarray:
+        self._move(variables)
+        loss = self.problem.gradient(self.parameters, self.scores) @ self.whitening
+        errors = self._error_gradient(self.towards_error * self.scores) - self.error_tangent
+        return np.r_[loss + self.error_weight * errors, np.zeros(len(self.rates)), cost]
+
+    def _room(self, variables: np.ndarray, band: float) -> np.ndarray:
+        """How far each rate's upper and lower bound lie inside the band, then the excess."""
+        step = self._move(variables)
+        margins = self.towards_rate * self.scores
+        offsets = self.rates.ravel() - self.rate_of_cell @ variables[self.size : -1]
+        most = offsets + self._means(margins) - self.added - self.subtracted_tangent @ step
+        least = offsets + self.added_tangent @ step - self._means(margins - 1) + self.subtracted
+        reach = band / 2 + variables[-1]
+        return np.r_[reach - most, reach + least, variables[-1]]
+
+    def _room_gradients(self, variables: np.ndarray, band: float) -> np.ndarray:
+        self._move(variables)
+        margins, ones = self.towards_rate * self.scores, np.ones(self.rates.size)
+        return np.vstack(
+            [
+                np.c_[self.subtracted_tangent - self._gradients(margins), self.rate_of_cell, ones],
+                np.c_[self.added_tangent - self._gradients(margins - 1), -self.rate_of_cell, ones],
+                np.r_[np.zeros(len(variables) - 1), 1],
+            ]
+        )

@@ -1,0 +1,108 @@
+"""What each criterion asks to be equal, in the form that the solvers need."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.core.errors import unknown_name
+from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.sample import Sample
+
+RATES_OF: dict[str, tuple[str, ...]] = {
+    "equalized_odds": ("fpr", "fnr"),
+    "equal_opportunity": ("fnr",),
+    "demographic_parity": ("selection",),
+    "fpr": ("fpr",),
+    "fnr": ("fnr",),
+    "omr": ("omr",),
+}
+
+_LEAST_SEPARATION = 0.05
+
+# For each rate: the labels in its denominator, and the decision that it counts for each.
+COUNTED_DECISION: dict[str, dict[int, int]] = {
+    "fpr": {0: 1},
+    "fnr": {1: 0},
+    "omr": {0: 1, 1: 0},
+    "selection": {0: 1, 1: 1},
+}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A criterion's rates as weighted means over rows. No row enters more than one rate."""
+
+    shape: tuple[int, int]
+    """The number of rates, and of groups under the constraint."""
+    cell: np.ndarray
+    """Each row's rate and group, as a flat index."""
+    share: np.ndarray
+    """Each row's part of its cell's weight: 0 for a row in no cell."""
+    counted: np.ndarray
+    """The decision with which a row adds to its rate."""
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        size = self.shape[0] * self.shape[1]
+        return np.bincount(self.cell, self.share * values, size).reshape(self.shape)
+
+    def rates(self, decisions: np.ndarray) -> np.ndarray:
+        """The rates for decisions, or the expected rates for chances of a positive decision."""
+        return self.means(1 - np.abs(decisions - self.counted))
+
+    def gap(self, decisions: np.ndarray) -> float:
+        """The largest difference between two groups in any of the rates."""
+        return float(np.ptp(self.rates(decisions), axis=1).max())
+
+
+def cells_of(sample: Sample, criterion: str, exempt: Iterable[Any] = ()) -> Cells:
+    if criterion not in RATES_OF:
+        raise RemedyError(str(unknown_name("criterion", str(criterion), RATES_OF)))
+    groups = constrained_groups(sample, exempt)
+    rows = len(sample.labels)
+    cell, share, counted = np.zeros(rows, int), np.zeros(rows), np.zeros(rows, int)
+    for position, rate in enumerate(RATES_OF[criterion]):
+        decision_of = COUNTED_DECISION[rate]
+        in_rate = np.isin(sample.labels, list(decision_of))
+        for label, decision in decision_of.items():
+            counted[sample.labels == label] = decision
+        for column, group in enumerate(groups):
+            inside = in_rate & (sample.groups == group)
+            total = sample.weights[inside].sum()
+            if total == 0:
+                raise sample.empty_cell(group, min(decision_of), f"its {rate} rate is undefined")
+            cell[inside] = position * len(groups) + column
+            share[inside] = sample.weights[inside] / total
+    return Cells((len(RATES_OF[criterion]), len(groups)), cell, share, counted)
+
+
+def constrained_groups(sample: Sample, exempt: Iterable[Any]) -> list[int]:
+    left_out = sample.positions(exempt)
+    groups = [group for group in range(len(sample.group_names)) if group not in left_out]
+    if left_out and len(groups) < 2:
+        raise RemedyError("Fewer than two groups are left outside `exempt`: nothing to compare.")
+    return groups
+
+
+def checked_tolerance(tolerance: float) -> float:
+    if not 0 <= tolerance <= 1:
+        raise RemedyError(f"`tolerance` is {tolerance!r}. Give a gap between 0 and 1.")
+    return tolerance
+
+
+def refuse_constant(chances: np.ndarray, sample: Sample, tolerance: float) -> None:
+    """Deciding alike for everyone closes most gaps. Refuse a rule that is hardly better."""
+    if len(sample.group_names) > 1 and not beats_chance(chances, sample.labels, sample.weights):
+        raise RemedyError(
+            f"No useful rule was found that keeps the gaps within {tolerance:g}: the best one "
+            "decides almost alike for everyone. Raise the tolerance, or try another remedy."
+        )
+
+
+def beats_chance(chances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether positive rows get the positive decision clearly more often than negative ones."""
+    hits, alarms = (
+        np.average(chances[labels == label], weights=weights[labels == label]) for label in (1, 0)
+    )
+    return bool(hits - alarms > _LEAST_SEPARATION)

@@ -1,0 +1,149 @@
+"""A fitted remedy as plain data: what is saved, and what decides."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, JsonValue, ValidationError, model_validator
+from scipy.special import expit
+
+from evenhand.core.files import write_text
+from evenhand.core.record import Record
+from evenhand.remedies.draws import draws
+from evenhand.remedies.errors import RemedyError
+from evenhand.tables.features import Encoding
+from evenhand.tables.labels import listing
+
+FORMAT_VERSION = 1
+
+
+class Linear(Record):
+    """A row is positive where its score is above 0."""
+
+    slopes: list[float]
+    intercept: float
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ np.array(self.slopes) + self.intercept
+
+
+class Threshold(Record):
+    at_least: float
+    chance: float = Field(default=1, gt=0, le=1)
+    """The chance that this threshold is the one applied to a row."""
+
+
+class Thresholds(Record):
+    """Each group's threshold or, in a randomised rule, its mix of thresholds."""
+
+    by_group: dict[str, list[Threshold]]
+    seed: int = 0
+
+    @model_validator(mode="after")
+    def _chances_add_up(self) -> Self:
+        if any(abs(sum(t.chance for t in mix) - 1) > 1e-6 for mix in self.by_group.values()):
+            raise ValueError("a group's chances do not add up to 1")
+        return self
+
+    @property
+    def randomized(self) -> bool:
+        return any(len(mix) > 1 for mix in self.by_group.values())
+
+    def chances(self, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each row's chance of a positive decision."""
+        if unseen := sorted(set(groups.tolist()) - set(self.by_group)):
+            raise RemedyError(
+                f"The remedy has no rule for group {listing(unseen)}, which it did not see in "
+                f"fitting. It knows {listing(self.by_group, 25)}. Fit it again with such rows."
+            )
+        chances = np.zeros(len(scores))
+        for group, mix in self.by_group.items():
+            rows = groups == group
+            chances[rows] = sum(t.chance * (scores[rows] >= t.at_least) for t in mix)
+        return chances.round(12)
+
+    def decide(self, scores: np.ndarray, groups: np.ndarray, keys: list[str] | None) -> np.ndarray:
+        chances = self.chances(scores, groups)
+        return chances > (draws(keys, self.seed) if keys is not None else 0.5)
+
+
+class TableColumns(Record):
+    """Where a remedy made by `mitigate` finds its inputs in a table."""
+
+    groups: str
+    """The grouping, with any bins spelled out."""
+    encoding: Encoding | None = None
+    score: str | None = None
+    threshold: float | None = None
+    """The one threshold on `score`, where the groups have none of their own."""
+    prediction: str | None = None
+    key: str | None = None
+    content: list[str] = []
+    """The columns whose values make a row's key, where `key` is not given."""
+    missing: list[str] = []
+    """The values that meant "missing" in fitting."""
+
+
+class SavedRemedy(Record):
+    format: Literal["evenhand remedy"] = "evenhand remedy"
+    format_version: int = FORMAT_VERSION
+    estimator: str | None
+    """The class that was fitted. `None` where `mitigate` found that no remedy was needed."""
+    settings: dict[str, JsonValue] = {}
+    classes: list[bool | int | float | str] = Field(min_length=2, max_length=2)
+    """The label's negative and positive value."""
+    feature_count: int
+    feature_names: list[str] | None = None
+    linear: Linear | None = None
+    """Absent where the user supplies the scores."""
+    thresholds: Thresholds | None = None
+    table: TableColumns | None = None
+    provenance: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        encoding = self.table.encoding if self.table else None
+        widths = {len(self.linear.slopes) if self.linear else 1, self.feature_count}
+        if len(widths | ({len(encoding.sources)} if encoding else set())) > 1:
+            raise ValueError("the model and its features differ in length")
+        return self
+
+    @property
+    def randomized(self) -> bool:
+        return self.thresholds is not None and self.thresholds.randomized
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return expit(self.linear.scores(features)) if self.linear else features[:, 0]
+
+    def chances(self, features: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each row's chance of a positive decision: 0 or 1, unless the rule is randomised."""
+        if self.thresholds:
+            return self.thresholds.chances(self.scores(features), groups)
+        if self.linear:
+            return (self.linear.scores(features) > 0).astype(float)
+        threshold = self.table.threshold if self.table else None
+        return (features[:, 0] >= (0.5 if threshold is None else threshold)).astype(float)
+
+    def save(self, path: str | Path) -> None:
+        write_text(Path(path), self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            stored = json.loads(Path(path).read_bytes())
+            if stored["format"] == "evenhand remedy" and stored["format_version"] > FORMAT_VERSION:
+                raise RemedyError(
+                    f"{path} has format version {stored['format_version']}, and this evenhand "
+                    f"reads up to {FORMAT_VERSION}. Upgrade evenhand."
+                )
+            return cls.model_validate(stored)
+        except RemedyError:
+            raise
+        except OSError as error:
+            raise RemedyError(f"Cannot read {path}: {error.strerror}.") from None
+        except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+            raise RemedyError(
+                f"{path} is not an evenhand remedy, or it is damaged. `evenhand mitigate --out "
+                "FILE` writes one."
+            ) from None

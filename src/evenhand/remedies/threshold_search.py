@@ -1,0 +1,125 @@
+"""The most accurate thresholds per group within a tolerance, as one linear programme.
+
+Each group chooses among its thresholds. Whole choices give plain thresholds. Fractional ones give
+the randomised rule of Hardt, Price and Srebro (2016), which reaches the hull of each ROC curve.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.sparse import block_diag, hstack, identity, kron, vstack
+
+from evenhand.remedies.criteria import Cells, cells_of, constrained_groups
+from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.sample import Sample
+
+EVERYONE, NO_ONE = -np.finfo(float).max, np.finfo(float).max
+
+_MAX_THRESHOLDS, _MAX_THRESHOLDS_IN_ALL = 400, 2_000
+_MAX_NODES = 2_000
+
+Mix = list[tuple[float, float]]
+"""Thresholds, each with the chance that it is the one applied."""
+
+
+def best_threshold(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, false_positive_cost: float = 1
+) -> float:
+    thresholds = _candidates(scores, weights, _MAX_THRESHOLDS_IN_ALL)
+    gains = _sums_from(thresholds, scores, weights * np.where(labels, 1, -false_positive_cost))
+    return float(thresholds[gains.round(9).argmax()])
+
+
+def group_mixes(
+    scores: np.ndarray,
+    sample: Sample,
+    *,
+    criterion: str,
+    tolerance: float,
+    exempt: Iterable[Any],
+    false_positive_cost: float,
+    randomized: bool,
+) -> dict[int, Mix]:
+    """The rule for each group that is not exempt, by its position among the group names."""
+    cells, groups = cells_of(sample, criterion, exempt), constrained_groups(sample, exempt)
+    most = min(_MAX_THRESHOLDS, _MAX_THRESHOLDS_IN_ALL // len(groups))
+    gain = sample.weights / sample.weights.sum() * np.where(sample.labels, 1, -false_positive_cost)
+    thresholds, gains, rates = [], [], []
+    for group in groups:
+        rows = sample.groups == group
+        thresholds.append(_candidates(scores[rows], sample.weights[rows], most))
+        gains.append(_sums_from(thresholds[-1], scores[rows], gain[rows]))
+        rates.append(_rates_at(thresholds[-1], scores, cells, rows))
+    chances = _solve(gains, rates, tolerance, randomized)
+    return {
+        group: [
+            (float(threshold), float(chance / part[part > 1e-7].sum()))
+            for threshold, chance in zip(candidates, part, strict=True)
+            if chance > 1e-7
+        ]
+        for group, candidates, part in zip(groups, thresholds, chances, strict=True)
+    }
+
+
+def _candidates(scores: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
+    """Thresholds halfway between neighbouring scores, and the two that decide alike for all."""
+    levels, codes = np.unique(scores[weights > 0], return_inverse=True)
+    cuts = np.arange(1, len(levels))
+    if len(cuts) > most:
+        # Half are spread over the rows and half over the scores' range, whose tails are thin.
+        below = np.cumsum(np.bincount(codes, weights[weights > 0]))
+        by_rows = np.searchsorted(below, np.linspace(0, below[-1], most // 2))
+        by_range = np.searchsorted(levels, np.linspace(levels[0], levels[-1], most // 2))
+        cuts = np.unique(np.clip(np.r_[by_rows, by_range], 1, len(levels) - 1))
+    halfway = levels[cuts - 1] / 2 + levels[cuts] / 2
+    return np.r_[EVERYONE, np.where(halfway > levels[cuts - 1], halfway, levels[cuts]), NO_ONE]
+
+
+def _sums_from(thresholds: np.ndarray, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each threshold, the sum of `values` over the rows that reach it."""
+    last_reached = np.searchsorted(thresholds, scores, side="right") - 1
+    return np.cumsum(np.bincount(last_reached, values, len(thresholds))[::-1])[::-1]
+
+
+def _rates_at(
+    thresholds: np.ndarray, scores: np.ndarray, cells: Cells, rows: np.ndarray
+) -> np.ndarray:
+    rates = []
+    for rate in range(cells.shape[0]):
+        inside = rows & (cells.cell // cells.shape[1] == rate)
+        share, counted = cells.share[inside], cells.counted[inside]
+        change = _sums_from(thresholds, scores[inside], share * (2 * counted - 1))
+        rates.append(share @ (1 - counted) + change)
+    return np.array(rates)
+
+
+def _solve(
+    gains: list[np.ndarray], rates: list[np.ndarray], tolerance: float, randomized: bool
+) -> list[np.ndarray]:
+    """The variables are each group's chances, then the lower edge of each rate's band."""
+    sizes, bands = [len(gain) for gain in gains], len(rates[0])
+    edges = kron(np.ones((len(gains), 1)), identity(bands))
+    one_rule_each = block_diag([np.ones((1, size)) for size in sizes])
+    matrix = vstack(
+        [
+            hstack([block_diag(rates), -edges]),
+            hstack([one_rule_each, np.zeros((len(gains), bands))]),
+        ]
+    )
+    ones, zeros = np.ones(len(gains)), np.zeros(len(gains) * bands)
+    result = milp(
+        -np.concatenate([*gains, np.zeros(bands)]),
+        constraints=LinearConstraint(matrix, np.r_[zeros, ones], np.r_[zeros + tolerance, ones]),
+        integrality=np.r_[np.full(sum(sizes), int(not randomized)), np.zeros(bands)],
+        bounds=Bounds(0, 1),
+        options={"node_limit": _MAX_NODES, "presolve": False},
+    )
+    if result.x is None:
+        raise RemedyError(
+            f"No thresholds were found that keep every gap within {tolerance:g}. Raise the "
+            "tolerance, or allow a randomised rule."
+        )
+    chances = result.x if randomized else result.x.round()
+    return np.split(chances[:-bands], np.cumsum(sizes)[:-1])

@@ -1,0 +1,192 @@
+"""Estimators that decide by a threshold per group.
+
+They need each person's group at decision time, which can be unlawful.
+"""
+
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import accuracy_score
+
+from evenhand.remedies.base import NO_GROUPS, Remedy, fit_learner, positive_probability
+from evenhand.remedies.criteria import checked_tolerance, refuse_constant
+from evenhand.remedies.draws import content_keys
+from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.rule import Linear, SavedRemedy, Threshold, Thresholds
+from evenhand.remedies.sample import Sample, group_text, refuse_misaligned
+from evenhand.remedies.threshold_search import best_threshold, group_mixes
+
+
+class _ThresholdRemedy(Remedy):
+    __metadata_request__predict = {"groups": True}
+    __metadata_request__score = {"groups": True}
+
+    _randomized: ClassVar[bool]
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        criterion: str = "equalized_odds",
+        tolerance: float = 0.015,
+        false_positive_cost: float = 1.0,
+        exempt: Collection[Any] = (),
+        exempt_threshold: float | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.criterion = criterion
+        self.tolerance = tolerance
+        self.false_positive_cost = false_positive_cost
+        self.exempt = exempt
+        self.exempt_threshold = exempt_threshold
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """`groups` has each row's group, in one column or several."""
+        if not isinstance(self.random_state, int | np.integer):
+            raise RemedyError("`random_state` must be a whole number, so that decisions repeat.")
+        if not 0 < self.false_positive_cost < np.inf:
+            raise RemedyError("`false_positive_cost` must be a number above 0.")
+        features, sample = self._fit_input(X, y, groups, sample_weight)
+        model = self._fit_scorer(features, sample, weighted=sample_weight is not None)
+        scores = _scores(model, features)
+        mixes = group_mixes(
+            scores,
+            sample,
+            criterion=self.criterion,
+            tolerance=checked_tolerance(self.tolerance),
+            exempt=self.exempt,
+            false_positive_cost=self.false_positive_cost,
+            randomized=self._randomized,
+        )
+        plain = self.exempt_threshold
+        if plain is None:
+            plain = best_threshold(scores, sample.labels, sample.weights, self.false_positive_cost)
+        by_group = {
+            name: [Threshold(at_least=t, chance=c) for t, c in mixes.get(group, [(plain, 1)])]
+            for group, name in enumerate(sample.group_names)
+        }
+        rule = Thresholds(by_group=by_group, seed=int(self.random_state))
+        chances = rule.chances(scores, np.array(sample.group_names)[sample.groups])
+        refuse_constant(chances, sample, self.tolerance)
+        self.model_, self.rule_ = model, rule
+        return self
+
+    def predict(
+        self, X: ArrayLike, *, groups: ArrayLike | None = None, keys: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Decide for each row. A group unseen in fitting is an error.
+
+        A randomised rule draws from `random_state` and the row's key, such as a person's ID.
+        Without `keys`, it draws from the row's values and group, and its place among equal rows.
+        """
+        refuse_misaligned(X=X, groups=groups, keys=keys)
+        features, scores, names = self._scored(X, groups)
+        row_keys = None
+        if self.rule_.randomized and keys is not None:
+            row_keys = group_text(keys, len(scores)).tolist()
+        elif self.rule_.randomized:
+            dense = features.toarray() if hasattr(features, "toarray") else features
+            row_keys = content_keys(np.column_stack([np.asarray(dense, object), names]).tolist())
+        return self.classes_[self.rule_.decide(scores, names, row_keys).astype(int)]
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> float:
+        """The accuracy."""
+        return accuracy_score(y, self.predict(X, groups=groups), sample_weight=sample_weight)
+
+    def _fit_scorer(self, X: Any, sample: Sample, *, weighted: bool) -> Any:
+        if not isinstance(self.estimator, str):
+            weights = sample.weights if weighted else None
+            return fit_learner(self.estimator, X, sample, weights, self.random_state)
+        if self.estimator != "precomputed" or X.shape[1] != 1:
+            raise RemedyError(
+                "To use your own scores, give estimator='precomputed' and one column of them as "
+                f"X. Found {self.estimator!r} and {X.shape[1]} columns."
+            )
+        return None
+
+    def _scored(self, X: ArrayLike, groups: ArrayLike | None) -> tuple[Any, np.ndarray, np.ndarray]:
+        features = self._predict_input(X)
+        scores = _scores(self.model_, features)
+        if groups is not None:
+            return features, scores, group_text(groups, len(scores))
+        if list(self.rule_.by_group) != [NO_GROUPS]:
+            raise RemedyError("This remedy decides by group. Call predict(X, groups=...).")
+        return features, scores, np.full(len(scores), NO_GROUPS)
+
+    def _saved(self) -> SavedRemedy:
+        return super()._saved().model_copy(update={"thresholds": self.rule_})
+
+    def _restore(self, saved: SavedRemedy) -> None:
+        if saved.thresholds is None:
+            raise RemedyError("The remedy is damaged: it has no thresholds.")
+        super()._restore(saved)
+        self.rule_ = saved.thresholds
+
+
+class GroupThresholds(_ThresholdRemedy):
+    """One threshold for each group: the most accurate ones whose gaps are within `tolerance`.
+
+    `estimator` gives the scores. It is logistic regression by default, any classifier, a fitted
+    one inside `FrozenEstimator`, or `"precomputed"` where X is one column of scores. `exempt`
+    groups get `exempt_threshold`, by default the best single one. A false positive counts as
+    `false_positive_cost` false negatives.
+    """
+
+    _randomized = False
+
+    @property
+    def thresholds_(self) -> dict[str, float]:
+        """A row is positive where its score is at least its group's threshold."""
+        return {group: mix[0].at_least for group, mix in self.rule_.by_group.items()}
+
+
+class RandomizedThresholds(_ThresholdRemedy):
+    """A randomised mix of thresholds for each group (Hardt, Price and Srebro 2016).
+
+    It takes the settings of `GroupThresholds`, and can close gaps that plain thresholds cannot.
+    The tolerance holds in expectation. Two people with the same score and group can get different
+    decisions.
+    """
+
+    _randomized = True
+
+    @property
+    def thresholds_(self) -> dict[str, list[tuple[float, float]]]:
+        """Each group's thresholds, each with the chance that it is the one applied."""
+        mixes = self.rule_.by_group
+        return {group: [(t.at_least, t.chance) for t in mix] for group, mix in mixes.items()}
+
+    def chance_of_positive(self, X: ArrayLike, *, groups: ArrayLike | None = None) -> np.ndarray:
+        """The chance that the draw gives each row a positive decision.
+
+        This is not a risk score, and cutting it at 0.5 undoes the remedy.
+        """
+        refuse_misaligned(X=X, groups=groups)
+        _, scores, names = self._scored(X, groups)
+        return self.rule_.chances(scores, names)
+
+
+def _scores(model: Any, X: Any) -> np.ndarray:
+    if model is None:
+        return X[:, 0]
+    if isinstance(model, Linear) or hasattr(model, "predict_proba"):
+        return positive_probability(model, X)
+    return model.decision_function(X)

@@ -1,0 +1,177 @@
+"""Estimators that fit a learner on reweighed or resampled rows. None needs a group to decide."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metaestimators import available_if
+
+from evenhand.remedies.base import Remedy, fit_learner, positive_probability
+from evenhand.remedies.data import Strategy, cell_factors, population_factors, resample
+from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.repair import repair_weights
+from evenhand.remedies.rule import Linear
+from evenhand.remedies.sample import Sample
+
+
+def _gives_probabilities(remedy: "_DataRemedy") -> bool:
+    return remedy.estimator is None or hasattr(remedy.estimator, "predict_proba")
+
+
+class _DataRemedy(Remedy):
+    estimator: Any
+    random_state: Any
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """`groups` has each row's group, in one column or several."""
+        if isinstance(self.estimator, str | FrozenEstimator):
+            raise RemedyError(
+                f"{type(self).__name__} trains its learner again, so `estimator` must be an "
+                "ordinary classifier. For a finished model or its scores, use GroupThresholds."
+            )
+        features, sample = self._fit_input(X, y, groups, sample_weight)
+        self.model_ = self._fit_model(features, sample)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        features = self._predict_input(X)
+        if isinstance(self.model_, Linear):
+            return self.classes_[(self.model_.scores(features) > 0).astype(int)]
+        return self.model_.predict(features)
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        features = self._predict_input(X)
+        positive = positive_probability(self.model_, features)
+        return np.column_stack([1 - positive, positive])
+
+    def _fit_model(self, X: Any, sample: Sample) -> Any:
+        weights = sample.weights * self._factors(X, sample)
+        return fit_learner(self.estimator, X, sample, weights, self.random_state)
+
+    def _factors(self, X: Any, sample: Sample) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Reweighing(_DataRemedy):
+    """Fit `estimator` under weights that make group and label independent.
+
+    `estimator` is logistic regression by default, and `exempt` groups keep their weights.
+    `weights_` has the factor for each (group, label).
+    """
+
+    def __init__(
+        self, estimator: Any = None, *, exempt: Collection[Any] = (), random_state: Any = 0
+    ) -> None:
+        self.estimator = estimator
+        self.exempt = exempt
+        self.random_state = random_state
+
+    def _factors(self, X: Any, sample: Sample) -> np.ndarray:
+        factors, classes = cell_factors(sample, self.exempt), sample.classes.tolist()
+        self.weights_ = {
+            (sample.group_names[group], classes[label]): float(factor)
+            for (group, label), factor in np.ndenumerate(factors)
+        }
+        return factors[sample.groups, sample.labels]
+
+
+class PopulationWeighting(_DataRemedy):
+    """Fit `estimator` under weights that give each group its share of `population`.
+
+    `population` maps each group to a share or a count. By default, all groups weigh the same.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        population: Mapping[Any, float] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.population = population
+        self.random_state = random_state
+
+    def _factors(self, X: Any, sample: Sample) -> np.ndarray:
+        population = self.population or dict.fromkeys(sample.group_names, 1)
+        return population_factors(sample, population)[sample.groups]
+
+
+class Resampling(_DataRemedy):
+    """Fit `estimator` on rows drawn so that every group has the same share of each label.
+
+    `strategy` is `over`, which repeats rows, or `under`, which leaves rows out. Unless the rows
+    have weights, this also suits a learner that takes none.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        strategy: Strategy = "over",
+        exempt: Collection[Any] = (),
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.strategy = strategy
+        self.exempt = exempt
+        self.random_state = random_state
+
+    def _fit_model(self, X: Any, sample: Sample) -> Any:
+        rows = resample(sample, self.strategy, self.random_state, self.exempt)
+        weights = sample.weights[rows]
+        drawn = replace(
+            sample, labels=sample.labels[rows], groups=sample.groups[rows], weights=weights
+        )
+        given = weights if (weights != 1).any() else None
+        return fit_learner(self.estimator, _safe_indexing(X, rows), drawn, given, self.random_state)
+
+
+class Repair(_DataRemedy):
+    """Fit `estimator` under REPAIR's weights, with which a shortcut no longer predicts the label.
+
+    The shortcut is the columns of X at the positions in `shortcut` or, by default, the group.
+    `bias_before_` and `bias_after_` are the shares of the label's entropy that it explains.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        shortcut: Collection[int] | None = None,
+        rounds: int = 200,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.shortcut = shortcut
+        self.rounds = rounds
+        self.random_state = random_state
+
+    def _needs_groups(self) -> bool:
+        return self.shortcut is None
+
+    def _factors(self, X: Any, sample: Sample) -> np.ndarray:
+        if self.shortcut is not None:
+            suspects = _safe_indexing(X, list(self.shortcut), axis=1)
+            labels, weights, place = sample.labels, sample.weights, np.arange(len(sample.labels))
+        else:
+            # Rows of one group and label get one weight, so each cell can stand for its rows.
+            weights = sample.cell_weights().ravel()
+            groups, labels = np.divmod(np.arange(len(weights)), 2)
+            suspects = np.eye(len(sample.group_names))[groups]
+            place = 2 * sample.groups + sample.labels
+        found = repair_weights(suspects, labels, sample_weight=weights, rounds=self.rounds)
+        self.bias_before_, self.bias_after_ = found.bias_before, found.bias_after
+        return found.weights[place] / np.average(found.weights, weights=weights)
