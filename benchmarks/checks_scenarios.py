@@ -5,6 +5,8 @@ returns the report, the fields that pick out the finding of interest, and that f
 value. With `on` = 0, nothing that the check tests is present.
 """
 
+import functools
+
 import numpy as np
 from scipy.special import expit, ndtr
 from sklearn.linear_model import LogisticRegression
@@ -294,6 +296,7 @@ def _causal_world(rng, n, on, sees=None, mediated=None, confounded=None):
     return x, y, z, w, score > 0.8
 
 
+@functools.cache
 def causal_truth():
     """The FPR's parts, by running the interventions themselves."""
     rates = []

@@ -8,21 +8,15 @@ from evenhand import EvenhandError, checks
 from evenhand.checks.data.annotators.consensus import krippendorff_alpha
 
 
-@pytest.fixture(scope="module")
-def crowd_kit():
+@pytest.mark.filterwarnings("ignore:The (inplace|copy) keyword")
+def test_dawid_skene_agrees_with_crowd_kit_on_the_original_data(shared):
     from crowdkit.aggregation import DawidSkene
 
-    def fit(items, raters, ratings):
-        frame = pd.DataFrame({"task": items, "worker": raters, "label": ratings})
-        return DawidSkene(n_iter=300, tol=-np.inf if len(frame) < 1000 else 1e-6).fit(frame)
-
-    return fit
-
-
-def test_dawid_skene_agrees_with_crowd_kit_on_the_original_data(shared, crowd_kit):
     table = pd.read_csv(shared / "data/annotators/dawid_skene_1979.csv")
     ours = checks.dawid_skene(table.patient, table.rater, table.rating)
-    theirs = crowd_kit(table.patient, table.rater, table.rating)
+    theirs = DawidSkene(n_iter=40, tol=-np.inf).fit(
+        table.rename(columns={"patient": "task", "rater": "worker", "rating": "label"})
+    )
     assert ours.labels == {str(item): str(label) for item, label in theirs.labels_.items()}
     assert ours.probabilities == pytest.approx(theirs.probas_[[1, 2, 3, 4]].to_numpy(), abs=0.01)
     errors = theirs.errors_.loc[1].sort_index()[[1, 2, 3, 4]].to_numpy().T

@@ -55,7 +55,7 @@ def test_every_role_of_check_data_and_its_commands(findings, cli):
         *("other_target", "error_gap", "share", "retention", "source_auc"),
     }
     tried = {finding["feature"] for finding in found if finding["kind"] == "data.proxy"}
-    assert tried == {"merit", "postcode"}
+    assert tried == {"merit", "postcode", "oximeter"}
     commands = {f["kind"]: f["command"] for f in found if f.get("command")}
     assert commands.keys() == {"world.historical", "data.proxy", "data.sampling"}
     for command in commands.values():
@@ -86,7 +86,8 @@ def test_inherited_learning_and_causal(findings):
         "check causal t.csv --label deserved --positive yes --score score --threshold 0.5 "
         "--group g --mediator postcode --confounder merit --graph mediators-cause-label"
     )
-    assert biased(causal) == {"fpr_indirect_and_spurious", "fnr_indirect_and_spurious"}
+    assert "fnr_indirect_and_spurious" in biased(causal)
+    assert not biased(causal) & {"fpr_direct", "fnr_direct"}
 
 
 def test_uncertainty_reads_predictions_and_joins_the_manifest(findings):

@@ -74,7 +74,7 @@ def test_guide_runs(guide, request, tmp_path, monkeypatch, cli):
 
 
 @pytest.mark.parametrize(
-    "block", ["sh\nevenhand no-such-command", "sh\nfalse\ntrue", "python\nassert 1 == 2"]
+    "block", ["sh\nevenhand dataset nothing", "sh\nfalse\ntrue", "python\nassert 1 == 2"]
 )
 def test_a_broken_example_fails_unless_marked(block, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
