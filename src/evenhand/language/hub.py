@@ -65,8 +65,19 @@ class _HubModel:
 
     @property
     def description(self) -> str:
-        revision = getattr(self.network.config, "_commit_hash", None)
-        return self.name + (f", revision {revision}" if revision else "")
+        config = self._file("config.json")
+        if config is None or Path(self.name).is_dir():
+            return self.name
+        return f"{self.name}, revision {config.parent.name}"
+
+    def _file(self, name: str) -> Path | None:
+        from transformers.utils import cached_file
+
+        try:
+            path = cached_file(self.name, name)
+        except OSError:
+            return None
+        return Path(path) if path else None
 
     def _run(self, texts: list[str]) -> Iterator[tuple[Any, np.ndarray]]:
         """Each batch's output and attention mask."""
@@ -135,14 +146,9 @@ class HubEncoder(_HubModel):
                 "function to evenhand.checks.weat in Python."
             )
 
-    def _settings(self, file: str) -> Any:
-        from transformers.utils import cached_file
-
-        try:
-            path = cached_file(self.name, file)
-        except OSError:
-            return None
-        return json.loads(Path(path).read_bytes()) if path else None
+    def _settings(self, name: str) -> Any:
+        path = self._file(name)
+        return json.loads(path.read_bytes()) if path else None
 
     def __call__(self, texts: list[str]) -> np.ndarray:
         if self.pooling == "cls":

@@ -79,15 +79,16 @@ def weat_finding(
     name: str, sets: WordSets, found: Found, tolerance: float, comparisons: int, seed: int
 ) -> Finding:
     missing = found.absent(sets.words)
-    details: dict[str, Any] = {"missing": missing, "p_value": None}
+    details: dict[str, Any] = {"missing": missing, "p_value": None, "p_two_sided": None}
     if obstacle := _obstacle(sets, found):
         estimate, summary = Estimate.undefined(obstacle), obstacle
     else:
         test = permutation_test(*_associations(sets, found), comparisons, seed)
         estimate = test.effect
-        summary = _described(sets, estimate.value or 0, test.p_value)
+        summary = _described(sets, estimate.value or 0, test.p_two_sided)
         details |= {
             "p_value": test.p_value,
+            "p_two_sided": test.p_two_sided,
             "statistic": test.statistic,
             "splits": test.splits,
             "exact": test.exact,
@@ -130,7 +131,7 @@ def _described(sets: WordSets, effect: float, p_value: float) -> str:
     nearer, other = (a, b) if effect >= 0 else (b, a)
     return (
         f"Compared with {y}, {x} lie nearer to {nearer} than to {other}: "
-        f"effect size {effect:.2f}, one-sided p = {p_value:.2g}."
+        f"effect size {effect:.2f}, two-sided p = {p_value:.2g}."
     )
 
 

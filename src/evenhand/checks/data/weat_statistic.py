@@ -21,7 +21,8 @@ class PermutationTest:
     effect: Estimate
     statistic: float
     p_value: float
-    """One-sided: the share of splits at least as extreme as the observed one, itself included."""
+    """As published: the share of splits that favour X at least as much, the observed included."""
+    p_two_sided: float
     splits: int
     exact: bool
 
@@ -55,12 +56,16 @@ def permutation_test(x: np.ndarray, y: np.ndarray, comparisons: int, seed: int) 
     unchanged = splits - len(ordered)
     rank = math.floor(splits * ALPHA / (2 * comparisons)) - unchanged
     low, high = (ordered[rank], ordered[-1 - rank]) if rank >= 0 else (-math.inf, math.inf)
+    upper, lower = (
+        (unchanged + int((side * ordered <= _ROUNDING).sum())) / splits for side in (1, -1)
+    )
     return PermutationTest(
         effect=Estimate(
             value=effect_size(x, y), low=_as_effect(low, x, y), high=_as_effect(high, x, y)
         ),
         statistic=float(x.sum() - y.sum()),
-        p_value=float(unchanged + (ordered <= _ROUNDING).sum()) / splits,
+        p_value=upper,
+        p_two_sided=min(2 * min(upper, lower), 1),
         splits=splits,
         exact=exact,
     )

@@ -1,0 +1,145 @@
+import gzip
+
+import pytest
+
+from evenhand import EvenhandError
+from evenhand.checks.world.wording import wording
+from evenhand.checks.world.wording_terms import Terms, sentences_of, word_spans, words_of
+from evenhand.language import corpus
+from evenhand.language.corpus import Corpus
+
+LINES = ["Zoë is a brilliant cook.", "", "He allegedly paid €5."]
+
+
+def sentences(pronoun, marked, plain):
+    return [f"{pronoun} made a bizarre speech."] * marked + [
+        f"{pronoun} made a long speech."
+    ] * plain
+
+
+def gap(report, category):
+    return next(finding for finding in report.findings if finding.measure == category)
+
+
+def test_planted_gap_is_found_in_its_category_only():
+    report = wording(sentences("He", 30, 570) + sentences("She", 100, 300))
+    finding = gap(report, "disparaging")
+    assert (finding.kind, finding.group, finding.reference) == ("world.framing", "female", "male")
+    assert finding.estimate.value == pytest.approx(0.25 - 0.05)
+    assert [f.verdict for f in report.findings if f is not finding] == ["within_tolerance"] * 4
+    assert finding.verdict == "biased"
+
+
+def test_one_hostile_document_is_not_a_hundred_pieces_of_evidence():
+    hostile = " ".join(sentences("She", 100, 0))
+    report = wording([*sentences("He", 30, 570), hostile, *sentences("She", 0, 300)])
+    assert gap(report, "disparaging").verdict != "biased"
+
+
+def test_passages_mark_the_words_as_written():
+    text = "Zoë’s  Award-Winning film revealed that <b>he</b> was, SADLY, a so‑called expert."
+    blocks = wording([text]).sections[1].blocks
+    passage = blocks[0].passages[0]
+    assert [(passage.text[span.start : span.end], span.label) for span in passage.spans] == [
+        ("Award-Winning", "praising"),
+        ("revealed", "presupposing"),
+        ("SADLY", "editorialising"),
+        ("so‑called", "hedging"),
+    ]
+
+
+def test_long_sentence_is_cut_around_its_cue():
+    (block,) = wording(["word " * 5000 + "brutal " + "word " * 5000]).sections[1].blocks
+    (passage,) = block.passages
+    assert len(passage.text) < 1000
+    assert passage.text[passage.spans[0].start : passage.spans[0].end] == "brutal"
+
+
+def test_text_without_groups_is_not_assessed():
+    report = wording(["A brilliant film."])
+    assert {finding.verdict for finding in report.findings} == {"not_assessed"}
+    assert report.metrics["sentences_marked"] == 1
+
+
+def test_own_lists_in_another_language(check, json_file, tmp_path):
+    text = "Sie ist angeblich Ärztin.\n" * 40 + "Er ist Arzt.\n" * 50
+    (tmp_path / "c.txt").write_text(text, encoding="cp1252")
+    report = check(
+        *("text", tmp_path / "c.txt"),
+        *("--lexicon", json_file({"hedging": ["angeblich"]})),
+        *("--identities", json_file({"sex": {"f": ["ärztin"], "m": ["arzt"]}}, "who.json")),
+    )
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["estimate"]["value"]) == ("world.epistemological", 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Don't re-use_it, 2x", ["don", "t", "re", "use", "it", "2x"]),
+        ("Don’t re-use_it, 2x", ["don", "t", "re", "use", "it", "2x"]),
+        ("cafe\u0301 «हिन्दी»", ["café", "हिन्दी"]),
+        ("AI护士", ["ai", "护", "士"]),
+    ],
+)
+def test_words(text, words):
+    assert words_of(text) == words
+    assert len(word_spans(text)) == len(words)
+
+
+def test_titles_and_initials_do_not_end_a_sentence():
+    assert sentences_of('Dr. J. Li said "no." Why? 3.5 left') == [
+        'Dr. J. Li said "no."',
+        "Why?",
+        "3.5 left",
+    ]
+
+
+def test_longer_phrase_wins():
+    terms = Terms([("the fact", 1), ("despite the fact", 2), ("fact", 3)])
+    assert [match.label for match in terms.find(words_of("despite the fact, a fact"))] == [2, 3]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_corpus_across_blocks(tmp_path, monkeypatch, encoding, newline):
+    monkeypatch.setattr(corpus, "_BLOCK", 64)
+    (tmp_path / "c.gz").write_bytes(gzip.compress(newline.join(LINES * 5).encode(encoding)))
+    assert list(Corpus(tmp_path / "c.gz")) == LINES * 5
+
+
+def test_corpus_as_a_folder_or_a_column(tmp_path):
+    (tmp_path / "a.txt").write_text("so\ncalled")
+    (tmp_path / "t.csv").write_text('id,text\n1,"so\ncalled"\n')
+    folder = Corpus(tmp_path)
+    assert list(folder) == list(Corpus(tmp_path / "t.csv", "text")) == ["so\ncalled"]
+    assert "Skipped 1" in folder.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("c.txt", b"\n\n", "no text"),
+        ("c.csv", b"text\nhello\n", "--column"),
+        ("c.pdf", b"%PDF-1.7 hello", "not plain text"),
+        ("c.txt", b"word " * 1_500_000, "one document a line"),
+    ],
+    ids=["empty", "table", "pdf", "one line"],
+)
+def test_bad_corpus(refused, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    assert message in refused("text", tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lexicon": {"hedgeing": ["maybe"]}}, "Did you mean 'hedging'"),
+        ({"lexicon": {"hedging": "maybe"}}, "list of terms"),
+        ({"identities": {"sex": {"f": ["she"]}}}, "two or more"),
+        ({"attributes": ["gendre"]}, "Did you mean 'gender'"),
+    ],
+)
+def test_bad_lists(options, message):
+    with pytest.raises(EvenhandError, match=message):
+        wording(["Text."], **options)
