@@ -56,7 +56,9 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     )
 
 
-def paired_difference(gained: int, lost: int, pairs: int, *, comparisons: int = 1) -> Estimate:
+def paired_difference(
+    gained: float, lost: float, pairs: float, *, comparisons: int = 1
+) -> Estimate:
     """The change in a rate measured twice on the same items (Bonett and Price's interval).
 
     `gained` items count only the second time, and `lost` ones only the first.
