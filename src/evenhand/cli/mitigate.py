@@ -58,8 +58,8 @@ def command(
     score
         The column of your own model's scores. Without it, a model is fitted on the other columns.
     threshold
-        Your model's decision is positive where its score is at least this. By default, the most
-        accurate threshold.
+        Before any remedy, a decision is positive where the score, or the fitted model's
+        probability, is at least this. By default, the most accurate threshold.
     prediction
         The column of your own model's decisions, where there is no score.
     positive

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from evenhand.remedies.base import Remedy, linear_model
 from evenhand.remedies.convex_concave import constrained_minimum
-from evenhand.remedies.criteria import cells_of, checked_tolerance, refuse_constant
+from evenhand.remedies.criteria import cells_of, checked_cost, checked_tolerance, refuse_constant
 from evenhand.remedies.errors import RemedyError
 from evenhand.remedies.logistic import Logistic
 
@@ -20,7 +20,8 @@ class ConstrainedClassifier(Remedy):
 
     The limit holds for the decisions on the fitting rows, or `fit` raises an error. The groups
     are needed only in fitting, and `exempt` ones are left out of the limit. `C` is the inverse of
-    the ridge penalty, as in scikit-learn. `gap_` is the largest gap reached.
+    the ridge penalty, as in scikit-learn. A false positive counts as `false_positive_cost` false
+    negatives. `gap_` is the largest gap reached.
 
     The constraint bends the scores, so they are not offered as probabilities.
     """
@@ -30,12 +31,14 @@ class ConstrainedClassifier(Remedy):
         *,
         criterion: str = "equalized_odds",
         tolerance: float = 0.015,
+        false_positive_cost: float = 1.0,
         C: float = 1.0,
         max_iter: int = 30,
         exempt: Collection[Any] = (),
     ) -> None:
         self.criterion = criterion
         self.tolerance = tolerance
+        self.false_positive_cost = false_positive_cost
         self.C = C
         self.max_iter = max_iter
         self.exempt = exempt
@@ -59,7 +62,9 @@ class ConstrainedClassifier(Remedy):
             raise RemedyError(f"`max_iter` is {self.max_iter!r}. Give at least 1.")
         cells = cells_of(sample, self.criterion, self.exempt)
         tolerance = checked_tolerance(self.tolerance)
-        problem = Logistic.of(features, sample.labels, sample.weights, self.C)
+        costs = np.where(sample.labels, 1, checked_cost(self.false_positive_cost))
+        costs /= np.average(costs, weights=sample.weights)
+        problem = Logistic.of(features, sample.labels, sample.weights * costs, self.C)
         solution, self.n_iter_ = constrained_minimum(problem, cells, tolerance, self.max_iter)
         if solution.gap > tolerance:
             raise RemedyError(

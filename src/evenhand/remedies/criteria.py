@@ -91,6 +91,12 @@ def checked_tolerance(tolerance: float) -> float:
     return tolerance
 
 
+def checked_cost(cost: float) -> float:
+    if not 0 < cost < np.inf:
+        raise RemedyError(f"`false_positive_cost` is {cost!r}. Give a number above 0.")
+    return float(cost)
+
+
 def refuse_constant(chances: np.ndarray, sample: Sample, tolerance: float) -> None:
     """Deciding alike for everyone closes most gaps. Refuse a rule that is hardly better."""
     if len(sample.group_names) > 1 and not beats_chance(chances, sample.labels, sample.weights):

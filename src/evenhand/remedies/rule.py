@@ -76,7 +76,7 @@ class TableColumns(Record):
     encoding: Encoding | None = None
     score: str | None = None
     threshold: float | None = None
-    """The one threshold on `score`, where the groups have none of their own."""
+    """The one threshold on the scores, where the groups have none of their own."""
     prediction: str | None = None
     key: str | None = None
     content: list[str] = []
@@ -120,10 +120,9 @@ class SavedRemedy(Record):
         """Each row's chance of a positive decision: 0 or 1, unless the rule is randomised."""
         if self.thresholds:
             return self.thresholds.chances(self.scores(features), groups)
-        if self.linear:
-            return (self.linear.scores(features) > 0).astype(float)
-        threshold = self.table.threshold if self.table else None
-        return (features[:, 0] >= (0.5 if threshold is None else threshold)).astype(float)
+        if self.table and self.table.threshold is not None:
+            return (self.scores(features) >= self.table.threshold).astype(float)
+        return (self.scores(features) > 0.5).astype(float)
 
     def save(self, path: str | Path) -> None:
         write_text(Path(path), self.model_dump_json(indent=1) + "\n")

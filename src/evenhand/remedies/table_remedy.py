@@ -1,6 +1,7 @@
 """A saved remedy applied to a table's own columns."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -84,11 +85,10 @@ def given_scores(
 def row_keys(table: Table, key: str | None, content: list[str]) -> list[str]:
     """What a randomised rule draws from: the key column, or else the rows' values."""
     if key is None:
-        values = [
-            table.numbers(name) if table.is_numeric(name) else table.text(name)
-            for name in sorted(content)
-        ]
-        return content_keys(zip(*(column.tolist() for column in values), strict=True))
+        # Each value is normalised alone, so that a row's key does not depend on the other rows.
+        normalised = cache(class_key)
+        values = [map(normalised, table.text(name).tolist()) for name in sorted(content)]
+        return content_keys(zip(*values, strict=True))
     keys = table.text(key)
     if (blank := keys == "").any():
         raise RemedyError(
@@ -117,10 +117,8 @@ def _encoded(table: Table, encoding: Encoding) -> np.ndarray:
         read = table.numbers if feature.type == "numbers" else table.text
         values[feature.name] = column = read(feature.name)
         if (unseen := feature.unseen(column)).any():
-            found = (
-                "no number, and count as the mean"
-                if feature.type == "numbers"
-                else f"a value that was rare or unseen in fitting ({listing(np.unique(column[unseen]))})"
-            )
+            found = "no number, and count as the mean"
+            if feature.type == "categories":
+                found = f"a value rare or unseen in fitting ({listing(np.unique(column[unseen]))})"
             log.warning("In %s, %s rows have %s.", feature.name, f"{unseen.sum():,}", found)
     return encoding.matrix(values)

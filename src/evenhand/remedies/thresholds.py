@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import accuracy_score
 
 from evenhand.remedies.base import NO_GROUPS, Remedy, fit_learner, positive_probability
-from evenhand.remedies.criteria import checked_tolerance, refuse_constant
+from evenhand.remedies.criteria import checked_cost, checked_tolerance, refuse_constant
 from evenhand.remedies.draws import content_keys
 from evenhand.remedies.errors import RemedyError
 from evenhand.remedies.rule import Linear, SavedRemedy, Threshold, Thresholds
@@ -55,8 +55,7 @@ class _ThresholdRemedy(Remedy):
         """`groups` has each row's group, in one column or several."""
         if not isinstance(self.random_state, int | np.integer):
             raise RemedyError("`random_state` must be a whole number, so that decisions repeat.")
-        if not 0 < self.false_positive_cost < np.inf:
-            raise RemedyError("`false_positive_cost` must be a number above 0.")
+        cost = checked_cost(self.false_positive_cost)
         features, sample = self._fit_input(X, y, groups, sample_weight)
         model = self._fit_scorer(features, sample, weighted=sample_weight is not None)
         scores = _scores(model, features)
@@ -66,12 +65,12 @@ class _ThresholdRemedy(Remedy):
             criterion=self.criterion,
             tolerance=checked_tolerance(self.tolerance),
             exempt=self.exempt,
-            false_positive_cost=self.false_positive_cost,
+            false_positive_cost=cost,
             randomized=self._randomized,
         )
         plain = self.exempt_threshold
         if plain is None:
-            plain = best_threshold(scores, sample.labels, sample.weights, self.false_positive_cost)
+            plain = best_threshold(scores, sample.labels, sample.weights, cost)
         by_group = {
             name: [Threshold(at_least=t, chance=c) for t, c in mixes.get(group, [(plain, 1)])]
             for group, name in enumerate(sample.group_names)

@@ -41,13 +41,19 @@ class MitigateOptions(Options):
     group_blind: bool = False
     population: dict[str, float] = {}
     key: str | None = None
-    min_rows: int = Field(default=30, ge=1)
+    min_rows: int = Field(default=30, ge=5)
     holdout: float = Field(default=0.3, ge=0.05, le=0.9)
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @property
     def fitted_gap(self) -> float:
         return 0.3 * self.tolerance if self.aim is None else self.aim
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns and groupings that the table must have."""
+        named = [self.label, self.score, self.prediction, self.weight, self.key, *self.groups]
+        return [name for name in (*named, *self.features, *self.exclude) if name is not None]
 
     @field_validator("groups", "features", "exclude", "methods", mode="before")
     @classmethod
@@ -63,8 +69,15 @@ class MitigateOptions(Options):
     def _fit_together(self) -> Self:
         if self.score and self.prediction:
             raise ValueError("Give --score or --prediction, not both.")
-        if self.threshold is not None and not self.score:
-            raise ValueError("--threshold needs --score, the column that it applies to.")
+        if self.threshold is not None and self.prediction:
+            raise ValueError("--threshold applies to scores, and --prediction holds decisions.")
+        if self.threshold is not None and not self.score and not 0 < self.threshold < 1:
+            raise ValueError(
+                "Without --score, --threshold applies to the fitted model's probability, and must "
+                "lie between 0 and 1."
+            )
+        if self.label in (self.score, self.prediction, self.weight, self.key, *self.groups):
+            raise ValueError(f"The label, {self.label!r}, cannot also have another role.")
         if self.fitted_gap > self.tolerance:
             raise ValueError("--aim must not be above --tolerance.")
         for_training = self.features or self.exclude or self.population or self.group_blind

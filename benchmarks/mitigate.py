@@ -1,0 +1,165 @@
+"""Equalized odds on held-out rows, side by side with fairlearn on the same splits.
+
+python -m benchmarks.mitigate DATA [--splits 10] [--first-seed 0] [--only adult compas] [--skip ...]
+
+DATA holds adult/adult.data, adult/adult.test and compas/compas.csv.
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
+
+import evenhand
+from evenhand import remedies
+
+ADULT_COLUMNS = """age workclass fnlwgt education education_num marital_status occupation
+relationship race group capital_gain capital_loss hours_per_week native_country y""".split()  # noqa: SIM905
+BASELINE = "fairlearn ExponentiatedGradient"
+
+
+def adult(data):
+    read = partial(pd.read_csv, names=ADULT_COLUMNS, skipinitialspace=True, comment="|")
+    rows = pd.concat([read(data / "adult" / name) for name in ("adult.data", "adult.test")])
+    return rows.assign(y=rows.y.str.startswith(">").astype(int)).drop(
+        columns=["fnlwgt", "education"]
+    )
+
+
+def compas(data):
+    """The 5,278 rows and five features of Zafar et al. (2017)."""
+    rows = pd.read_csv(data / "compas" / "compas.csv")
+    rows = rows[rows.days_b_screening_arrest.abs().le(30)]
+    rows = rows[rows.race.isin(["African-American", "Caucasian"])]
+    rows = rows.rename(columns={"race": "group", "two_year_recid": "y"})
+    return rows[["age_cat", "group", "sex", "priors_count", "c_charge_degree", "y"]]
+
+
+@dataclass
+class Split:
+    train: pd.DataFrame
+    test: pd.DataFrame
+    X: np.ndarray
+    X_test: np.ndarray
+
+    @classmethod
+    def of(cls, rows, seed):
+        matrix = pd.get_dummies(rows.drop(columns="y"), drop_first=True).to_numpy(float)
+        train, test, X, X_test = train_test_split(
+            rows, matrix, test_size=0.3, random_state=seed, stratify=rows[["group", "y"]]
+        )
+        scaler = StandardScaler().fit(X)
+        return cls(train, test, scaler.transform(X), scaler.transform(X_test))
+
+
+# Each method fits, and returns what gives the test rows' chances of a positive decision.
+
+
+def unconstrained(split):
+    model = LogisticRegression(max_iter=1000).fit(split.X, split.train.y)
+    return lambda: model.predict(split.X_test)
+
+
+def exponentiated_gradient(split):
+    model = ExponentiatedGradient(
+        LogisticRegression(max_iter=1000), EqualizedOdds(difference_bound=0.01)
+    )
+    model.fit(split.X, split.train.y, sensitive_features=split.train.group)
+    return lambda: model._pmf_predict(split.X_test)[:, 1]
+
+
+def threshold_optimizer(split):
+    model = ThresholdOptimizer(
+        estimator=LogisticRegression(max_iter=1000),
+        constraints="equalized_odds",
+        predict_method="predict_proba",
+    )
+    model.fit(split.X, split.train.y, sensitive_features=split.train.group)
+    return lambda: model._pmf_predict(split.X_test, sensitive_features=split.test.group)[:, 1]
+
+
+def constrained(split):
+    model = remedies.ConstrainedClassifier().fit(split.X, split.train.y, groups=split.train.group)
+    return lambda: model.predict(split.X_test)
+
+
+def group_thresholds(split):
+    model = remedies.GroupThresholds().fit(split.X, split.train.y, groups=split.train.group)
+    return lambda: model.predict(split.X_test, groups=split.test.group)
+
+
+def randomized_thresholds(split):
+    model = remedies.RandomizedThresholds().fit(split.X, split.train.y, groups=split.train.group)
+    return lambda: model.chance_of_positive(split.X_test, groups=split.test.group)
+
+
+def whole_command(split):
+    """From the raw columns: every remedy, the choice among them, and the report."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "remedy.json"
+        evenhand.mitigate(split.train, label="y", groups="group", out=path)
+        decisions = remedies.predict_table(path, split.test.drop(columns="y")).astype(int)
+    return lambda: decisions
+
+
+METHODS = {
+    "No remedy": unconstrained,
+    BASELINE: exponentiated_gradient,
+    "fairlearn ThresholdOptimizer": threshold_optimizer,
+    "ConstrainedClassifier": constrained,
+    "GroupThresholds": group_thresholds,
+    "RandomizedThresholds": randomized_thresholds,
+    "evenhand mitigate": whole_command,
+}
+
+
+def measure(method, split):
+    """Expected accuracy, the gaps in false positive and false negative rate, and CPU seconds."""
+    started = time.process_time()
+    decide = method(split)
+    seconds = time.process_time() - started
+    wrong = (split.test.y - np.asarray(decide())).abs()
+    rates = wrong.groupby([split.test.y.to_numpy(), split.test.group.to_numpy()]).mean()
+    return 1 - wrong.mean(), np.ptp(rates[0]), np.ptp(rates[1]), seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", choices=["adult", "compas"])
+    parser.add_argument("--skip", nargs="+", choices=list(METHODS), default=[])
+    options = parser.parse_args()
+    for load in (compas, adult):
+        if options.only and load.__name__ not in options.only:
+            continue
+        rows = load(options.data)
+        found = {name: [] for name in METHODS if name not in options.skip}
+        for seed in range(options.first_seed, options.first_seed + options.splits):
+            split = Split.of(rows, seed)
+            for name, results in found.items():
+                results.append(measure(METHODS[name], split))
+        print(f"\n{load.__name__}: {len(rows):,} rows, {split.X.shape[1]} columns\n")
+        print("| Method | Accuracy | Against the baseline | FPR gap | FNR gap | CPU s |")
+        print("|---" * 6 + "|")
+        for name, results in found.items():
+            accuracy, fpr, fnr, seconds = np.mean(results, axis=0)
+            lead = np.subtract(results, found.get(BASELINE, results))[:, 0]
+            error = lead.std(ddof=1) / np.sqrt(len(lead))
+            paired = f"{lead.mean():+.4f} ± {error:.4f}" if lead.any() else ""
+            print(f"| {name} | {accuracy:.4f} | {paired} | {fpr:.3f} | {fnr:.3f} | {seconds:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

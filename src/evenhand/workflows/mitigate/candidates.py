@@ -1,0 +1,184 @@
+"""The remedies that apply to a problem, each fitted to a rule that can be saved."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evenhand.core.errors import EvenhandError
+from evenhand.remedies.base import linear_model
+from evenhand.remedies.constrained import ConstrainedClassifier
+from evenhand.remedies.criteria import cells_of
+from evenhand.remedies.data import population_weights
+from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.logistic import Logistic
+from evenhand.remedies.rule import SavedRemedy, TableColumns, Threshold
+from evenhand.remedies.sample import Sample
+from evenhand.remedies.threshold_search import best_threshold
+from evenhand.remedies.thresholds import GroupThresholds, RandomizedThresholds
+from evenhand.remedies.weighting import PopulationWeighting, Repair, Resampling, Reweighing
+from evenhand.tables.features import Encoding
+from evenhand.workflows.mitigate.problem import Problem
+from evenhand.workflows.mitigate.screening import Features
+
+NONE = "none"
+TITLES = {
+    NONE: "No remedy",
+    "reweighing": "Reweighing",
+    "oversampling": "Oversampling",
+    "undersampling": "Undersampling",
+    "population": "Population weights",
+    "repair": "REPAIR",
+    "constrained": "Constrained training",
+    "thresholds": "Thresholds per group",
+    "randomized": "Randomised thresholds",
+}
+BY_GROUP = ("thresholds", "randomized")
+
+_BENDS = 4
+_ROWS_PER_CATEGORY = 10
+
+
+def methods_for(problem: Problem) -> list[str]:
+    options = problem.options
+    unfit = {} if options.population else {"population": "needs --population"}
+    if problem.scores is not None:
+        reason = "trains a new model, so it cannot take --score or --prediction"
+        unfit = {name: reason for name in TITLES if name not in (NONE, *BY_GROUP)}
+    if options.group_blind:
+        unfit |= dict.fromkeys(BY_GROUP, "decides by group, which --group-blind rules out")
+    for name in options.methods:
+        if name in unfit:
+            raise EvenhandError(f"The method {name!r} {unfit[name]}.")
+    if options.population:
+        # A misspelt group is bad input, not a remedy that failed.
+        population_weights(problem.groups.per_row, options.population)
+    wanted = options.methods or TITLES
+    return [name for name in TITLES if name in wanted and name not in (NONE, *unfit)]
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Fits remedies on `rows`, and on nothing else."""
+
+    problem: Problem
+    features: Features | None
+    rows: np.ndarray
+    threshold: float | None = None
+    """Where the unremedied model cuts its scores. `None` seeks the fewest errors."""
+    false_positive_cost: float = 1.0
+
+    @cached_property
+    def encoding(self) -> Encoding | None:
+        if self.features is None:
+            return None
+        columns = {name: values[self.rows] for name, values in self.features.columns.items()}
+        return Encoding.fit(columns, min_rows=_ROWS_PER_CATEGORY, bends=_BENDS)
+
+    def matrix(self, rows: np.ndarray) -> np.ndarray:
+        if self.features is None or self.encoding is None:
+            return np.asarray(self.problem.scores)[rows, None]
+        return self.encoding.matrix({name: v[rows] for name, v in self.features.columns.items()})
+
+    @cached_property
+    def own_matrix(self) -> np.ndarray:
+        return self.matrix(self.rows)
+
+    @cached_property
+    def unremedied(self) -> SavedRemedy:
+        problem = self.problem
+        labels, weights = problem.labels.codes[self.rows], problem.weights[self.rows]
+        linear, threshold = None, self.threshold
+        if self.encoding:
+            logistic = Logistic.of(self.own_matrix, labels, weights, 1)
+            linear = linear_model(logistic, logistic.minimum())
+        elif threshold is None:
+            threshold = best_threshold(self.own_matrix[:, 0], labels, weights)
+        return SavedRemedy(
+            estimator=None,
+            classes=list(problem.labels.classes),
+            feature_count=self.own_matrix.shape[1],
+            linear=linear,
+            table=self._columns(threshold),
+        )
+
+    def fit(self, method: str) -> SavedRemedy:
+        """Fit to the aim or, where that is out of reach, to the tolerance."""
+        if method == NONE:
+            return self.unremedied
+        options = self.problem.options
+        try:
+            return self._fit(method, options.fitted_gap)
+        except RemedyError:
+            if options.fitted_gap == options.tolerance:
+                raise
+            return self._fit(method, options.tolerance)
+
+    def chances(self, remedy: SavedRemedy) -> np.ndarray:
+        return remedy.chances(self.own_matrix, self.problem.groups.per_row[self.rows])
+
+    def gap(self, remedy: SavedRemedy) -> float:
+        """The criterion's largest gap on the fitting rows, in expectation over any draws."""
+        problem, rows = self.problem, self.rows
+        sample = Sample.checked(
+            problem.labels.codes[rows], problem.groups.per_row[rows], problem.weights[rows]
+        )
+        return cells_of(sample, problem.options.criterion, problem.exempt).gap(self.chances(remedy))
+
+    def _fit(self, method: str, gap: float) -> SavedRemedy:
+        problem, base, matrix = self.problem, self.unremedied, self.own_matrix
+        estimator = self._estimators(gap)[method]
+        estimator.fit(
+            base.scores(matrix)[:, None] if method in BY_GROUP else matrix,
+            problem.labels.codes[self.rows],
+            problem.weights[self.rows],
+            groups=problem.groups.per_row[self.rows],
+        )
+        saved = estimator._saved()
+        rule = saved.thresholds
+        if rule is not None:
+            # A very small group can be wholly outside these rows.
+            plain = [Threshold(at_least=self._plain_threshold)]
+            everyone = dict.fromkeys(problem.exempt, plain) | rule.by_group
+            rule = rule.model_copy(update={"by_group": everyone})
+        parts = {"estimator": saved.estimator, "settings": saved.settings, "thresholds": rule}
+        if method == "constrained":
+            # It has weighed the cost of a false positive already, and cuts at a score of 0.
+            parts["table"] = self._columns(None)
+        return base.model_copy(update=parts | {"linear": saved.linear or base.linear})
+
+    def _columns(self, threshold: float | None) -> TableColumns:
+        return TableColumns(
+            groups=self.problem.groups.spec,
+            encoding=self.encoding,
+            score=self.problem.options.score,
+            threshold=threshold,
+            prediction=self.problem.options.prediction,
+        )
+
+    @property
+    def _plain_threshold(self) -> float:
+        table = self.unremedied.table
+        return 0.5 if table is None or table.threshold is None else table.threshold
+
+    def _estimators(self, gap: float) -> dict[str, Any]:
+        options, exempt = self.problem.options, self.problem.exempt
+        seed = options.seed
+        limit: dict[str, Any] = {
+            "criterion": options.criterion,
+            "tolerance": gap,
+            "false_positive_cost": self.false_positive_cost,
+            "exempt": exempt,
+        }
+        thresholds = limit | {"exempt_threshold": self._plain_threshold, "random_state": seed}
+        return {
+            "reweighing": Reweighing(exempt=exempt),
+            "oversampling": Resampling(strategy="over", exempt=exempt, random_state=seed),
+            "undersampling": Resampling(strategy="under", exempt=exempt, random_state=seed),
+            "population": PopulationWeighting(population=options.population),
+            "repair": Repair(),
+            "constrained": ConstrainedClassifier(**limit),
+            "thresholds": GroupThresholds("precomputed", **thresholds),
+            "randomized": RandomizedThresholds("precomputed", **thresholds),
+        }

@@ -1,0 +1,83 @@
+"""What a remedy did to each group, and whether it closed a gap only by levelling down."""
+
+from dataclasses import dataclass
+
+from evenhand.core.estimate import Estimate
+from evenhand.remedies.criteria import RATES_OF
+from evenhand.workflows.mitigate.outcome import Outcome
+
+RATE_NAMES = {
+    "fpr": "false positive rate",
+    "fnr": "false negative rate",
+    "omr": "error rate",
+    "for": "false omission rate",
+    "fdr": "false discovery rate",
+    "selection": "selection rate",
+}
+WORSE_OFF = "worse off"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The change in one group's rates, on the same rows."""
+
+    group: str
+    changes: dict[str, Estimate]
+
+    @property
+    def verdict(self) -> str:
+        """A group is merely worse off where one error clearly rose and the other did not fall."""
+        errors = [self.changes["fpr"], self.changes["fnr"]]
+        rose, fell = any(map(_rose, errors)), any(map(_fell, errors))
+        if rose and all((change.value or 0) >= 0 for change in errors):
+            return WORSE_OFF
+        if fell and all((change.value or 0) <= 0 for change in errors):
+            return "better off"
+        return "one error traded for the other" if rose or fell else "no clear change"
+
+
+def effects(before: Outcome, after: Outcome) -> list[Effect]:
+    rates = ("accuracy", "omr", "fpr", "fnr", "selection")
+    return [
+        Effect(name, {rate: after.change(before, rate, group) for rate in rates})
+        for group, name in enumerate(after.problem.groups.names)
+    ]
+
+
+def sentences(found: list[Effect], criterion: str, favorable: int | None) -> list[str]:
+    said = []
+    if worse := [effect.group for effect in found if effect.verdict == WORSE_OFF]:
+        said.append(
+            f"Merely worse off: {', '.join(worse)}. One kind of error rose, and neither fell."
+        )
+    for rate in RATES_OF[criterion]:
+        if rate == "selection":
+            continue
+        harmed = [effect.group for effect in found if _rose(effect.changes[rate])]
+        if harmed and all((effect.changes[rate].value or 0) >= 0 for effect in found):
+            said.append(
+                f"Levelling down: the {RATE_NAMES[rate]} rose for {', '.join(harmed)} and fell "
+                "for no group."
+            )
+    if not said:
+        said.append("No group is shown to be merely worse off in its error rates.")
+    if favorable is not None:
+        lost, gained = (_fell, _rose) if favorable else (_rose, _fell)
+        losers, gainers = (
+            ", ".join(effect.group for effect in found if moved(effect.changes["selection"]))
+            or "no group"
+            for moved in (lost, gained)
+        )
+        said.append(
+            f"The favourable outcome now goes clearly less often to {losers}, and more often to "
+            f"{gainers}."
+        )
+    return said
+
+
+def _rose(change: Estimate) -> bool:
+    return (change.low or 0) > 0
+
+
+def _fell(change: Estimate) -> bool:
+    return (change.high or 0) < 0

@@ -1,0 +1,136 @@
+"""The usable rows of a table, split once into rows to work on and rows to report on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.report import Rows
+from evenhand.remedies.criteria import COUNTED_DECISION, RATES_OF
+from evenhand.remedies.sample import MAX_GROUPS
+from evenhand.remedies.table_remedy import given_scores
+from evenhand.tables.groups import Groups
+from evenhand.tables.labels import Labels, listing
+from evenhand.tables.table import Table
+from evenhand.workflows.mitigate.options import MitigateOptions
+
+_FOLDS = 5
+_ENOUGH_TO_CHOOSE = 6_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Arrays have one entry for each row of the table. `working` and `held_out` index them."""
+
+    table: Table
+    options: MitigateOptions
+    labels: Labels
+    groups: Groups
+    weights: np.ndarray
+    scores: np.ndarray | None
+    favorable: int | None
+    working: np.ndarray
+    held_out: np.ndarray
+    exempt: list[str]
+    """The groups with too few rows to adjust."""
+    rows: Rows
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def adjusted(self) -> list[int]:
+        return [code for code, name in enumerate(self.groups.names) if name not in self.exempt]
+
+    def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Working rows to fit on and to validate on. A large table needs fewer folds."""
+        order = _by_cell(self.working, self.labels, self.groups, self.options.seed + 1)
+        fold = np.arange(len(order)) % _FOLDS
+        count = min(_FOLDS, -(-_ENOUGH_TO_CHOOSE * _FOLDS // len(order)))
+        return [(order[fold != number], order[fold == number]) for number in range(count)]
+
+
+def pose(table: Table, options: MitigateOptions) -> Problem:
+    labels = table.labels(options.label, options.positive)
+    groups = table.groups("+".join(options.groups))
+    weights = _weights(table, options.weight)
+    scores, faults = None, {"missing label": labels.codes < 0}
+    if options.score or options.prediction:
+        scores = given_scores(table, options.score, options.prediction, labels.classes[1])
+        faults[f"missing {'score' if options.score else 'prediction'}"] = np.isnan(scores)
+    faults |= {"missing weight": np.isnan(weights), "zero weight": weights == 0}
+    usable, left_out = np.ones(len(table), bool), {}
+    for reason, rows in faults.items():
+        if (rows & usable).any():
+            left_out[reason] = int((rows & usable).sum())
+        usable &= ~rows
+    exempt, warnings = _too_small(labels, groups, usable, options)
+
+    order = _by_cell(np.flatnonzero(usable), labels, groups, options.seed)
+    steps = np.floor(np.arange(len(order) + 1) * options.holdout)
+    held = np.diff(steps) > 0
+    return Problem(
+        table=table,
+        options=options,
+        labels=labels,
+        groups=groups,
+        weights=weights / weights[usable].mean(),
+        scores=scores,
+        favorable=None if options.favorable is None else labels.index(options.favorable),
+        working=np.sort(order[~held]),
+        held_out=np.sort(order[held]),
+        exempt=exempt,
+        rows=Rows(read=len(table), used=len(order), left_out=left_out),
+        warnings=warnings,
+    )
+
+
+def _by_cell(rows: np.ndarray, labels: Labels, groups: Groups, seed: int) -> np.ndarray:
+    """The rows by group and label, shuffled within each, so that every nth is stratified."""
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    return shuffled[np.argsort((2 * groups.codes + labels.codes)[shuffled], kind="stable")]
+
+
+def _weights(table: Table, column: str | None) -> np.ndarray:
+    if column is None:
+        return np.ones(len(table))
+    weights = table.numbers(column)
+    if (negative := weights < 0).any():
+        raise EvenhandError(
+            f"Column {column!r} has a negative weight on {table.line(negative.argmax())} of "
+            f"{table.name}. Weights must be 0 or more."
+        )
+    return weights
+
+
+def _too_small(
+    labels: Labels, groups: Groups, usable: np.ndarray, options: MitigateOptions
+) -> tuple[list[str], list[str]]:
+    cells = np.zeros((len(groups.names), 2), int)
+    np.add.at(cells, (groups.codes[usable], labels.codes[usable]), 1)
+    if len(groups.names) < 2:
+        raise EvenhandError(
+            f"{groups.attribute} has only the group {groups.names[0]!r}: nothing to compare."
+        )
+    if not cells.sum(axis=0).all():
+        absent = labels.classes[int(cells.sum(axis=0).argmin())]
+        raise EvenhandError(f"No usable row has {labels.name} = {absent}. Both values must occur.")
+    needed = options.min_rows
+    small: dict[str, str] = {}
+    for name, counts in zip(groups.names, cells, strict=True):
+        for rate in RATES_OF[options.criterion]:
+            behind = list(COUNTED_DECISION[rate])
+            if (found := counts[behind].sum()) < needed:
+                which = f" with {labels.name} = {labels.classes[behind[0]]}" * (len(behind) == 1)
+                small.setdefault(name, f"{name!r} has {found or 'no'} rows{which}")
+    shown = "; ".join(list(small.values())[:8]) + "; and more" * (len(small) > 8)
+    if len(groups.names) - len(small) < 2:
+        raise EvenhandError(
+            f"A remedy needs two groups with at least {needed} rows behind each rate, but {shown}. "
+            "Add rows, merge groups, choose another criterion, or lower --min-rows."
+        )
+    if len(groups.names) > MAX_GROUPS:
+        raise EvenhandError(
+            f"{groups.attribute} has {len(groups.names)} groups ({listing(groups.names, 3)}), and "
+            f"a remedy takes at most {MAX_GROUPS}. Merge them, or give fewer --group columns."
+        )
+    warning = f"Too few rows to adjust, so these groups are outside the constraint: {shown}."
+    return list(small), [warning] if small else []

@@ -1,0 +1,81 @@
+"""The decisions before any remedy, and the balance of errors that remedies should keep."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.isotonic import IsotonicRegression
+
+from evenhand.core.errors import EvenhandError
+from evenhand.remedies.criteria import beats_chance
+from evenhand.workflows.mitigate.candidates import Fitting
+from evenhand.workflows.mitigate.problem import Problem
+from evenhand.workflows.mitigate.screening import Features
+
+
+def starting_point(problem: Problem, features: Features | None) -> tuple[Fitting, list[str]]:
+    """The fitting on all working rows, and any warning about where it cuts the scores."""
+    fitting = Fitting(problem, features, problem.working)
+    outcome = f"{problem.labels.name} = {problem.labels.classes[1]}"
+    if problem.scores is not None:
+        fitting = _at_own_threshold(fitting, problem.scores)
+        if _is_useful(fitting):
+            return fitting, []
+        raise EvenhandError(
+            f"Rows with {outcome} are hardly more often decided positive than the others. A higher "
+            "score must mean the positive outcome: check --positive and --threshold."
+        )
+    if (threshold := problem.options.threshold) is not None:
+        fitting = _at_probability(fitting, threshold)
+    if _is_useful(fitting):
+        return fitting, []
+    rows = problem.working
+    share = float(np.average(problem.labels.codes[rows], weights=problem.weights[rows]))
+    if threshold is None and _is_useful(at_share := _at_probability(fitting, share)):
+        return at_share, [
+            "The most accurate model decides almost alike for everyone, so decisions are positive "
+            f"from a probability of {share:.3g}, the share of rows with {outcome}. Choose another "
+            "with --threshold."
+        ]
+    raise EvenhandError(
+        f"A model of these columns hardly tells rows with {outcome} from the others, so there is "
+        "nothing to remedy. Add columns, give your own --score, or change --threshold."
+    )
+
+
+def _is_useful(fitting: Fitting) -> bool:
+    problem, rows = fitting.problem, fitting.rows
+    chances = fitting.chances(fitting.unremedied)
+    return beats_chance(chances, problem.labels.codes[rows], problem.weights[rows])
+
+
+def _at_probability(fitting: Fitting, risk: float) -> Fitting:
+    return replace(fitting, threshold=risk, false_positive_cost=risk / (1 - risk))
+
+
+def _at_own_threshold(fitting: Fitting, all_scores: np.ndarray) -> Fitting:
+    """Cost a false positive so that the user's own decisions are the best ones.
+
+    Someone who flags a rare outcome accepts many false alarms. Seeking plain accuracy would
+    stop flagging anyone.
+    """
+    problem, options, rows = fitting.problem, fitting.problem.options, fitting.rows
+    if options.prediction:
+        threshold = 0.5
+    elif options.threshold is None:
+        return fitting
+    else:
+        # The table compares in the column's own precision, which may be less than a float's.
+        reached = all_scores[problem.table.at_least(str(options.score), options.threshold)]
+        threshold = float(reached.min(initial=options.threshold))
+    scores = all_scores[rows]
+    flagged = scores >= threshold
+    if flagged.all() or not flagged.any():
+        raise EvenhandError(
+            f"Every row gets the same decision: {options.score or options.prediction} runs from "
+            f"{scores.min():g} to {scores.max():g}, and the threshold is {threshold:g}."
+        )
+    curve = IsotonicRegression().fit(scores, problem.labels.codes[rows], problem.weights[rows])
+    below, above = curve.predict([scores[~flagged].max(), scores[flagged].min()])
+    risk = float(np.clip((below + above) / 2, 0.001, 0.999))
+    cost = 1.0 if below <= 0.5 <= above or abs(risk - 0.5) < 0.1 else risk / (1 - risk)
+    return replace(fitting, threshold=threshold, false_positive_cost=cost)

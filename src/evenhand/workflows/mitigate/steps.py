@@ -1,0 +1,96 @@
+"""The steps of `mitigate`, from a table to a report and a saved remedy."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import log
+from evenhand.core.provenance import versions
+from evenhand.core.report import Report
+from evenhand.remedies.draws import draws
+from evenhand.remedies.rule import SavedRemedy
+from evenhand.remedies.table_remedy import row_keys
+from evenhand.tables.options import ReadOptions
+from evenhand.tables.table import read_table
+from evenhand.workflows.mitigate.candidates import methods_for
+from evenhand.workflows.mitigate.options import MitigateOptions
+from evenhand.workflows.mitigate.outcome import Outcome
+from evenhand.workflows.mitigate.problem import Problem, pose
+from evenhand.workflows.mitigate.reporting import shortfall, write_report
+from evenhand.workflows.mitigate.result import Result
+from evenhand.workflows.mitigate.screening import Features, screen
+from evenhand.workflows.mitigate.start import starting_point
+from evenhand.workflows.mitigate.trials import choose, fit_methods
+
+
+def mitigate(
+    table: Any,
+    *,
+    label: str,
+    groups: str | Sequence[str],
+    out: str | Path | None = None,
+    **settings: Any,
+) -> Report:
+    """Try the remedies that apply to a file or a data frame, and report on held-out rows.
+
+    The remedy is chosen without those rows, and saved to `out`. `settings` are the flags of
+    `evenhand mitigate`, such as `criterion`, `tolerance`, `score` and `threshold`. Repeated
+    flags are `features`, `methods` and `exclude`, and `population` is a mapping.
+    """
+    reading = ReadOptions.checked(
+        {name: settings.pop(name) for name in ReadOptions.model_fields if name in settings}
+    )
+    options = MitigateOptions.checked({"label": label, "groups": groups, **settings})
+    if out and isinstance(table, str | Path) and Path(out).resolve() == Path(table).resolve():
+        raise EvenhandError(f"--out would overwrite the table {out}. Name another file.")
+    problem = pose(read_table(table, needed=options.columns, options=reading), options)
+    methods = methods_for(problem)
+    features = screen(problem) if problem.scores is None else None
+
+    content = [] if options.key else _content(problem, features)
+    random = draws(row_keys(problem.table, options.key, content), options.seed)
+    fitting, notes = starting_point(problem, features)
+    remedies, failures = fit_methods(fitting, methods)
+    choice = choose(fitting, remedies, failures, random)
+
+    # The held-out rows are first used here, after the choice.
+    rows = problem.held_out
+    matrix, names = fitting.matrix(rows), problem.groups.per_row[rows]
+    held_out = {
+        method: Outcome(problem, rows, remedy.chances(matrix, names) > random[rows])
+        for method, remedy in remedies.items()
+    }
+    result = Result(fitting, remedies, failures, choice, held_out)
+    report = write_report(result, out, notes)
+    if missed := shortfall(result):
+        log.warning("%s", missed)
+    if out is not None:
+        _for_saving(result.remedy, problem, content, reading).save(out)
+        log.info("Wrote %s", out)
+    return report
+
+
+def _content(problem: Problem, features: Features | None) -> list[str]:
+    """The columns that tell rows apart and that new rows will also have."""
+    options = problem.options
+    unknown = {options.label, options.weight, *options.exclude}
+    if features:
+        unknown |= {name for name, fault in features.left_out.items() if "label" in fault}
+    return [name for name in problem.table.columns if name not in unknown]
+
+
+def _for_saving(
+    remedy: SavedRemedy, problem: Problem, content: list[str], reading: ReadOptions
+) -> SavedRemedy:
+    assert remedy.table is not None
+    columns: dict[str, Any] = {"missing": list(reading.missing)}
+    if remedy.randomized:
+        columns |= {"key": problem.options.key, "content": content}
+    provenance = versions("scipy") | {
+        "data_sha256": problem.table.hash,
+        "label": problem.labels.meaning,
+        "criterion": problem.options.criterion,
+    }
+    table = remedy.table.model_copy(update=columns)
+    return remedy.model_copy(update={"table": table, "provenance": provenance})
