@@ -2,13 +2,15 @@
 
 A scenario takes a generator, a number of rows and `on` (1 plants the bias, 0 leaves it out). It
 returns the report, the fields that pick out the finding of interest, and that finding's true
-value. With `on` = 0, nothing that the check tests is present.
+value. With `on` = 0, nothing that the report tests is present, though a lure may be: a real
+difference that the check must not mistake for its own kind of bias.
 """
 
 import functools
 
 import numpy as np
 from scipy.special import expit, ndtr
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
@@ -17,6 +19,8 @@ from evenhand import checks
 from evenhand.checks.learning.refits import Repair, refits
 
 SCENARIOS = {}
+FITS_MODELS = {"proxy", "sources_told_apart", "transfer", "inherited", "causal", "causal_direct"}
+FITS_MODELS |= {"inductive", "hyperparameter", "refit"}
 
 
 def scenario(function):
@@ -34,6 +38,12 @@ def coin(rng, chance):
     return rng.random(len(chance)) < chance
 
 
+def only(report, *measures):
+    """Leave out the findings that a lure makes true."""
+    kept = [finding for finding in report.findings if finding.measure in measures]
+    return report.model_copy(update={"findings": kept})
+
+
 @scenario
 def base_rate(rng, n, on):
     groups, b = people(rng, n)
@@ -43,10 +53,10 @@ def base_rate(rng, n, on):
 @scenario
 def base_rate_within_strata(rng, n, on):
     groups, b = people(rng, n)
-    senior = coin(rng, 0.3 + 0.4 * on * b)
+    senior = coin(rng, 0.3 + 0.4 * b)
     labels = coin(rng, 0.3 + 0.3 * senior - 0.15 * on * b)
     report = checks.base_rates(labels, groups, strata={"senior": senior})
-    return report, {"group": "b", "measure": "base_rate_within_strata"}, -0.15
+    return only(report, "base_rate_within_strata"), {"group": "b"}, -0.15
 
 
 def _mislabelled(rng, n, on):
@@ -115,6 +125,14 @@ def between_devices(rng, n, on):
     reading = rng.normal(94, 3, n) - 3 * b + on * new
     report = checks.measurement_error(reading, groups, devices=np.where(new, "new", "old"))
     return report, {"group": "new"}, 1.0
+
+
+@scenario
+def misrecorded(rng, n, on):
+    groups, b = people(rng, n)
+    truth = rng.choice(["north", "south"], n)
+    recorded = np.where(coin(rng, 0.1 + 0.12 * on * b), "east", truth)
+    return checks.measurement_error(recorded, groups, truth=truth), {"group": "b"}, 0.12
 
 
 @scenario
@@ -210,8 +228,7 @@ def rater_group(rng, n, on):
     report = checks.annotators(
         item, rater, score + 0.5 * on * (team == "b"), rater_groups={"g": team}
     )
-    kept = [finding for finding in report.findings if finding.measure == "rater_group"]
-    return report.model_copy(update={"findings": kept}), {"group": "b"}, 0.5
+    return only(report, "rater_group"), {"group": "b"}, 0.5
 
 
 @scenario
@@ -235,6 +252,15 @@ def rater_group_by_item_group(rng, n, on):
 
 
 @scenario
+def rater_by_item_group(rng, n, on):
+    item, rater, chance = _panel(rng, n, 12)
+    dialect = (rng.random(n) < 0.4)[item]
+    rating = coin(rng, chance + 0.1 * dialect + 0.3 * on * dialect * (rater == 0))
+    report = checks.annotators(item, rater, rating, item_groups={"g": dialect})
+    return report, {"measure": "rater_by_item_group", "group": "0"}, 0.3
+
+
+@scenario
 def inherited(rng, n, on):
     """The other input differs between the groups too, and must not be blamed on the upstream."""
     b = coin(rng, np.full(n, 0.4))
@@ -253,29 +279,58 @@ def _learnable(rng, n, on):
     return {"x1": x1, "x2": x2, "x3": special + 0.1 * rng.normal(size=n)}, labels, {"g": b}
 
 
+@functools.cache
+def _true_change(world, rows, first, second, rate):
+    """The change in a gap between two learners, over fresh training sets and a large test set.
+
+    A learner is a classifier and how many of the world's features it reads.
+    """
+    rng = np.random.default_rng(0)
+    test, truth, groups = world(rng, 40_000, 1)
+    counted = truth if rate == "fnr" else np.ones(len(truth), bool)
+    changes = []
+    for _ in range(30):
+        train, labels, _ = world(rng, rows, 1)
+        gaps = []
+        for learner, width in (first, second):
+            seen, unseen = (np.column_stack(list(x.values())[:width]) for x in (train, test))
+            event = clone(learner).fit(seen, labels).predict(unseen) ^ (rate == "fnr")
+            gaps.append(event[counted & groups["g"]].mean() - event[counted & ~groups["g"]].mean())
+        changes.append(gaps[1] - gaps[0])
+    return np.mean(changes)
+
+
+LINE, STUMP, TREE = LogisticRegression(), *(DecisionTreeClassifier(max_depth=d) for d in (1, 6))
+
+
 @scenario
 def inductive(rng, n, on):
-    families = {"logistic": LogisticRegression(), "tree": DecisionTreeClassifier(max_depth=6)}
-    families |= {} if on else {"bayes": GaussianNB()}
+    families = {"logistic": LINE, "tree": TREE} | ({} if on else {"bayes": GaussianNB()})
     report = checks.learning_choices(*_learnable(rng, 3 * n, on), families=families)
-    return report, {"measure": "fnr"}, None
+    truth = on and _true_change(_learnable, 3 * n // 4, (LINE, 3), (TREE, 3), "fnr")
+    return report, {"measure": "fnr"}, truth
 
 
 @scenario
 def hyperparameter(rng, n, on):
-    depths = {f"depth {depth}": DecisionTreeClassifier(max_depth=depth) for depth in (1, 6)}
-    report = checks.learning_choices(*_learnable(rng, 3 * n, on), settings={"depth": depths})
-    return report, {"measure": "fnr"}, None
+    settings = {"depth": {"depth 1": STUMP, "depth 6": TREE}}
+    report = checks.learning_choices(*_learnable(rng, 3 * n, on), settings=settings)
+    truth = on and _true_change(_learnable, 3 * n // 4, (STUMP, 3), (TREE, 3), "fnr")
+    return report, {"measure": "fnr"}, truth
+
+
+def _with_a_proxy(rng, n, on):
+    b = coin(rng, np.full(n, 0.4))
+    merit, proxy = rng.normal(size=n), rng.normal(size=n) + on * b
+    return {"merit": merit, "proxy": proxy}, merit + proxy + 0.5 * rng.normal(size=n) > 0, {"g": b}
 
 
 @scenario
 def refit(rng, n, on):
-    b = coin(rng, np.full(n, 0.4))
-    merit, proxy = rng.normal(size=n), rng.normal(size=n) + on * b
     repair = Repair("data.specification", "without the proxy", without=("proxy",))
-    labels = merit + proxy + 0.5 * rng.normal(size=n) > 0
-    report = refits({"merit": merit, "proxy": proxy}, labels, {"g": b}, [repair])
-    return report, {"group": "True"}, None
+    report = refits(*_with_a_proxy(rng, n, on), [repair])
+    truth = on and _true_change(_with_a_proxy, n // 4, (LINE, 2), (LINE, 1), "selection")
+    return report, {"measure": "refit_selection"}, truth
 
 
 @scenario
@@ -306,8 +361,8 @@ def causal_truth():
     return dict(zip(("direct", "indirect", "spurious"), np.diff(rates), strict=True))
 
 
-def causal_report(rng, n, on):
-    x, y, z, w, predicted = _causal_world(rng, n, on)
+def causal_report(rng, n, on, sees=None):
+    x, y, z, w, predicted = _causal_world(rng, n, on, sees)
     return checks.causal_error_rates(
         y,
         predicted,
@@ -323,3 +378,10 @@ def causal_report(rng, n, on):
 def causal(rng, n, on):
     truth = causal_truth()["indirect"] if on else 0
     return causal_report(rng, 2 * n, on), {"measure": "fpr_indirect"}, truth
+
+
+@scenario
+def causal_direct(rng, n, on):
+    """The mediator and the confounder always differ. With no bias, the model does not read X."""
+    report = only(causal_report(rng, 2 * n, 1, None if on else 0), "fpr_direct", "fnr_direct")
+    return report, {"measure": "fpr_direct"}, causal_truth()["direct"]

@@ -112,6 +112,25 @@ def test_a_lean_towards_one_of_several_classes():
     assert (finding.group, finding.details["class"]) == ("3", "fox")
 
 
+def test_a_few_lenient_raters_who_agree_by_chance_are_no_group_lean():
+    item, rater, rating = panel(100, items=30)
+    lean = np.sort(np.random.default_rng(1).exponential(size=100))
+    # Half of all raters are this lenient, so six of them are no rare draw.
+    team = np.isin(rater, range(0, 48, 8))
+    report = checks.annotators(item, rater, rating + lean[rater], rater_groups={"team": team})
+    assert report.findings[0].verdict == "inconclusive"
+
+
+def test_the_summary_gives_agreement_and_each_measures_worst():
+    item, rater, rating = panel(20, items=50)
+    team = rater < 8
+    report = checks.annotators(item, rater, rating + team, rater_groups={"team": team})
+    agreement, groups, raters = report.summary
+    assert "alpha" in agreement
+    assert groups.startswith("Lean by group of raters: 1 biased. On the same items")
+    assert raters.startswith("Each rater's lean: 8 biased")
+
+
 def test_a_rater_in_two_groups_is_refused():
     item, rater, rating = panel(3)
     with pytest.raises(EvenhandError, match="has both"):

@@ -70,6 +70,25 @@ def test_a_label_of_several_classes_gets_a_base_rate_for_each(findings):
     assert [f["details"]["class"] for f in found if f["measure"] == "base_rate"] == ["0", "1", "2"]
 
 
+def test_a_measurements_tolerance_is_in_its_own_unit(findings):
+    line = f"{DATA} --feature id --exclude id --measured oximeter=oxygen"
+    assert "error_gap" in biased(findings(line))
+    assert "error_gap" not in biased(findings(f"{line} --measured-tolerance oximeter=3"))
+
+
+@pytest.mark.parametrize(
+    ("mode", "background", "fill"),
+    [("L", 0, 1), ("I;16", 0, 300), ("RGB", 0, (0, 0, 1)), ("RGBA", (9, 9, 9, 0), (0, 0, 0, 255))],
+)
+def test_every_kind_of_mask_gives_the_objects_box(findings, mode, background, fill):
+    mask = Image.new(mode, (20, 20), background)
+    mask.paste(Image.new(mode, (4, 4), fill), (8, 8))
+    mask.save("mask.png")
+    pd.DataFrame({"label": ["a"] * 9, "file": "mask.png"}).to_csv("o.csv", index=False)
+    (centred,) = findings("check objects o.csv --mask file")
+    assert centred["estimate"]["value"] == 0.75
+
+
 def test_coverage_by_key_equals_coverage_by_column(findings):
     applicants().query("replied == 1")[["id"]].to_csv("held.csv", index=False)
     by_key = findings("check coverage t.csv --group g --collection held.csv --key id")
@@ -136,6 +155,7 @@ def test_objects_from_pixel_boxes_and_from_masks(findings):
         (f"{DATA} --reference b", "COL=VALUE"),
         (f"{DATA} --population g=0.5", "COL=GROUP=SHARE"),
         (f"{DATA} --target oxygen:high", "cut points"),
+        (f"{DATA} --measured-tolerance 3", "COL=NUMBER"),
         (f"{DATA} --stayed site", "site=VALUE"),
         (f"{DATA} --exclude nothing", "no column 'nothing'"),
         (f"{DATA} --tolerance 5", "less than 1"),

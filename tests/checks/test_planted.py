@@ -5,12 +5,8 @@ import pytest
 from scipy.stats import binom
 
 from benchmarks.checks import excludes, pick
-from benchmarks.checks_scenarios import SCENARIOS, causal_report, causal_truth
+from benchmarks.checks_scenarios import FITS_MODELS, SCENARIOS, causal_report, causal_truth
 from evenhand import Report
-
-# These fit models, so they get a few null runs here and their full count in the benchmark.
-SLOW = {"proxy", "sources_told_apart", "transfer", "inherited", "causal", "refit"}
-SLOW |= {"inductive", "hyperparameter"}
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -19,14 +15,15 @@ def test_a_planted_bias_is_found_at_its_size(name):
     finding = pick(report, fields)
     assert finding.verdict == "biased"
     assert finding.remedy
-    assert truth is None or not excludes(finding, truth)
+    assert not excludes(finding, truth)
     assert any(block.type != "text" for section in report.sections for block in section.blocks)
     assert Report.model_validate_json(report.model_dump_json()) == report
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_false_alarms_stay_within_sampling_error(name):
-    rng, runs = np.random.default_rng(2), 2 if name in SLOW else 25
+    # A guard against a gross fault. The benchmark has the runs to measure the rate.
+    rng, runs = np.random.default_rng(2), 2 if name in FITS_MODELS else 20
     reports = [SCENARIOS[name](rng, 200, 0)[0] for _ in range(runs)]
     alarms = sum(any(f.verdict == "biased" for f in report.findings) for report in reports)
     assert alarms <= binom.ppf(0.995, runs, 0.05)

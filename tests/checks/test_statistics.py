@@ -132,6 +132,28 @@ def test_proxies_in_codes_curves_and_blanks_but_not_in_identifiers():
     assert found["district"].estimate.value == pytest.approx(0.8, abs=0.03)
 
 
+BLANKED = np.where(np.arange(400) < 7, np.nan, LABELS)
+ON_RATES = [
+    lambda groups, **given: checks.base_rates(BLANKED, groups, **given),
+    lambda groups, **given: checks.coverage(BLANKED, groups, **given),
+    lambda groups, **given: checks.retention(BLANKED, groups, **given),
+    lambda groups, **given: checks.turned_away(BLANKED, groups, **given),
+    lambda groups, **given: checks.inherited(BLANKED, groups, **given),
+    lambda groups, **given: checks.other_targets(LABELS, BLANKED, groups, **given),
+    lambda groups, **given: checks.measurement_error(BLANKED, groups, truth=LABELS, **given),
+    lambda groups, **given: checks.causal_error_rates(
+        LABELS, BLANKED, groups, confounders={"z": np.arange(400) % 2}, **given
+    ),
+]
+
+
+@pytest.mark.parametrize("check", ON_RATES)
+def test_blanks_are_counted_and_the_tolerance_is_the_callers(check):
+    report = check([*GROUP[:-3], None, None, None], tolerance=0.4)
+    assert {text[:8] for text in report.warnings} >= {"7 of 400", "3 of 400"}
+    assert report.findings[0].tolerance == 0.4
+
+
 def test_no_overlap_means_no_causal_claim():
     report = checks.causal_error_rates(
         LABELS, RNG.random(400) < 0.5, GROUP, confounders={"z": GROUP == "a"}

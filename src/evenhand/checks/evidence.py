@@ -41,6 +41,8 @@ class Claim:
     tolerance: float | None = None
     narrows: bool = True
     """Whether more rows of the same mix would narrow the interval."""
+    rows: int | None = None
+    """The rows that the interval rests on, where more of the others would not narrow it."""
     worst_of: Hashable = None
     """Claims that share this key are all counted, and only the worst is reported."""
     among: int = 1
@@ -58,10 +60,12 @@ class Evidence:
     rows: int = 0
     warnings: list[str] = field(default_factory=list)
     metrics: dict[str, JsonValue] = field(default_factory=dict)
+    summarise: Callable[[list[Finding]], list[str]] | None = None
+    """The opening lines of a report that holds this check alone, if not the usual ones."""
 
     def with_tolerance(self, tolerance: float | None) -> "Evidence":
         """Set the tolerance of the gaps in rates. AUCs, ratios and raw units keep their own."""
-        if tolerance is None:
+        if tolerance is None or all(claim.format != "points" for claim in self.claims):
             return self
         if not 0 <= tolerance < 1:
             raise EvenhandError(f"The tolerance is {tolerance}. Give a share, such as 0.05.")
@@ -98,6 +102,11 @@ def unassessed(kind: str, measure: str | None, needs: str, **about: str | None) 
     )
 
 
+def place_in_the_pipeline(evidence: Evidence) -> int:
+    """Sort key: from the world to the model."""
+    return min((list(KINDS).index(claim.kind) for claim in evidence.claims), default=0)
+
+
 def _count_comparisons(evidence: Sequence[Evidence]) -> int:
     claims = [claim for found in evidence for claim in found.claims if claim.statement]
     return math.ceil(round(sum(1 / claim.among for claim in claims), 6))
@@ -114,9 +123,10 @@ def conclude(title: str, evidence: Sequence[Evidence], *, widen: int = 1) -> Rep
         if blocks := found.draw(judged):
             sections.append(Section(title=found.title, blocks=blocks))
     rows = max((found.rows for found in evidence), default=0)
+    own_summary = evidence[0].summarise if len(evidence) == 1 else None
     return Report(
         title=title,
-        summary=summarise(findings),
+        summary=(own_summary or summarise)(findings),
         warnings=list(dict.fromkeys(text for found in evidence for text in found.warnings)),
         rows=Rows(read=rows, used=rows),
         findings=findings,
@@ -155,7 +165,9 @@ def _judge(claim: Claim, comparisons: int, rows: int) -> Finding:
     verdict = judge(estimate, neutral=neutral, tolerance=tolerance)
     more_rows = None
     if verdict == "inconclusive" and claim.narrows:
-        more_rows = rows_to_settle(estimate, rows, neutral=neutral, tolerance=tolerance)
+        more_rows = rows_to_settle(
+            estimate, claim.rows or rows, neutral=neutral, tolerance=tolerance
+        )
     return Finding(
         kind=claim.kind,
         measure=claim.measure,
@@ -187,7 +199,9 @@ def _sentence(claim: Claim, estimate: Estimate) -> str:
 def _number(value: float, format: NumberFormat) -> str:
     if format == "points":
         return f"{100 * value:+.1f}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    if 0 < abs(value) < 0.01:
+        return f"{value:.2g}"
+    return f"{value:z,.{3 if abs(value) < 10 else 1 if abs(value) < 1000 else 0}f}"
 
 
 def summarise(findings: Sequence[Finding]) -> list[str]:

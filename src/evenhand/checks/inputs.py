@@ -1,6 +1,6 @@
 """Turning the arrays that checks are given into groups, yes-or-no values and numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -137,6 +137,19 @@ def groupings(
             chosen = position_of(reference[attribute], names, "group", attribute)
         found.append(Grouping(attribute, names, codes, chosen))
     return found
+
+
+def left_out(
+    by: Sequence[Grouping], values: Mapping[str, Floats] | None = None, *, unit: str = "row"
+) -> list[str]:
+    """A warning for each attribute, and each of the named `values`, that has blanks."""
+    blanks = {name: np.isnan(array) for name, array in (values or {}).items()}
+    blanks |= {grouping.attribute: grouping.codes < 0 for grouping in by}
+    return [
+        f"{count:,} of {len(blank):,} {unit}s had no {name}, and were left out where it is needed."
+        for name, blank in blanks.items()
+        if (count := int(blank.sum()))
+    ]
 
 
 def position_of(value: object, names: list[str], what: str, where: str) -> int:

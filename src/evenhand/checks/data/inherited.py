@@ -21,6 +21,7 @@ from evenhand.checks.inputs import (
     Grouping,
     column,
     groupings,
+    left_out,
     named,
     numbers,
     yes_or_no,
@@ -47,6 +48,7 @@ def inherited(
     features: Columns | None = None,
     name: str = "the upstream output",
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
     seed: int = 0,
 ) -> Evidence:
     """Compare an upstream model's output between groups, and follow it into `predictions`.
@@ -64,7 +66,7 @@ def inherited(
     pairs = [(grouping, code) for grouping in by for code in grouping.others()]
     what = "output" if truth is None else "error"
     claims = [_upstream_gap(judged, what, name, scale, *pair) for pair in pairs]
-    warnings = []
+    warnings = left_out(by, {name: output})
     if truth is None:
         warnings.append(
             f"With no true values for {name}, a gap in it may reflect a real difference between "
@@ -75,6 +77,7 @@ def inherited(
         claims.append(unassessed(KIND, "passed_on", needs, feature=name))
     else:
         final = yes_or_no(predictions, "The prediction", size)
+        warnings += left_out([], {"prediction": final})
         given = named({} if features is None else features, "feature")
         others = {n: column(v, repr(n), size) for n, v in given.items() if n != name}
         claims += [_passed_on(final, {name: output}, others, *pair, seed) for pair in pairs]
@@ -97,7 +100,9 @@ def inherited(
             caption="An input that is not listed, but goes with this one, is counted with it.",
         )
 
-    return Evidence(f"Inherited from {name}", claims, draw, size, warnings)
+    return Evidence(f"Inherited from {name}", claims, draw, size, warnings).with_tolerance(
+        tolerance
+    )
 
 
 def _upstream_gap(

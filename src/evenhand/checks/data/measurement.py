@@ -20,6 +20,7 @@ from evenhand.checks.inputs import (
     in_bands,
     is_missing,
     is_numeric,
+    left_out,
     named,
     numbers,
 )
@@ -117,7 +118,11 @@ def _against_truth(
         )
         return chart + ([] if rates else [_error_curve(error, truth, g, name) for g in by])
 
-    return Evidence(f"Error of {name}", claims, draw, len(error))
+    return Evidence(f"Error of {name}", claims, draw, len(error), _unpaired(error, by, name))
+
+
+def _unpaired(error: Floats, by: list[Grouping], name: str) -> list[str]:
+    return left_out(by, {f"reading of {name} with a true value": error})
 
 
 def _error_curve(error: Floats, truth: Floats, grouping: Grouping, name: str) -> XYChart:
@@ -153,7 +158,9 @@ def _misrecorded(readings: Any, truth: Any, by: list[Grouping], name: str) -> Ev
     about = {"kind": KIND, "measure": "misrecorded", "feature": name}
     claims = [claim for grouping in by for claim in rate_gaps(wrong, grouping, what=what, **about)]
     chart = rate_chart({"": wrong}, by, title=what, axis="Share of rows")
-    return Evidence(f"Error of {name}", claims, lambda findings: chart, len(wrong))
+    return Evidence(
+        f"Error of {name}", claims, lambda findings: chart, len(wrong), _unpaired(wrong, by, name)
+    )
 
 
 def _between_devices(
@@ -193,7 +200,8 @@ def _between_devices(
         f"With no true values of {name}, an offset between devices is an error only if, within "
         "each group, the devices measured alike subjects."
     )
-    return Evidence(f"Devices that measure {name}", claims, draw, len(readings), [warning])
+    warnings = [warning, *left_out([devices], {name: readings})]
+    return Evidence(f"Devices that measure {name}", claims, draw, len(readings), warnings)
 
 
 def _offset(readings: Floats, devices: Grouping, code: int, cells: Codes) -> Linear:
@@ -221,6 +229,7 @@ def missing_values(
     groups: Columns | ArrayLike,
     *,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
 ) -> Evidence:
     """Compare how often each feature is missing (None, NaN or empty) between groups."""
     by = groupings(groups, None, reference)
@@ -251,4 +260,4 @@ def missing_values(
             label=lambda f: f"{f.feature}, {who(f)}",
         )
 
-    return Evidence("Missing values", claims, draw, size)
+    return Evidence("Missing values", claims, draw, size, left_out(by)).with_tolerance(tolerance)

@@ -16,6 +16,7 @@ from evenhand.checks.inputs import (
     column,
     groupings,
     is_numeric,
+    left_out,
     named,
 )
 from evenhand.checks.prediction import Design, at_most, deal, held_out_auc
@@ -46,7 +47,7 @@ def proxies(features: Columns, groups: Columns | ArrayLike, *, seed: int = 0) ->
     if not columns:
         raise EvenhandError("No features were given, so none can be a proxy.")
     claims: list[Claim] = []
-    warnings = []
+    warnings = left_out(by)
     with progress("Looking for proxies", len(by)) as advance:
         for grouping in by:
             others = {n: v for n, v in columns.items() if n != grouping.attribute}

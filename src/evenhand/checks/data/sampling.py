@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from evenhand.checks.evidence import CHART_ROWS, Check, Claim, Evidence, measured, verdict_chart
-from evenhand.checks.inputs import Columns, Floats, Grouping, groupings, name_of, yes_or_no
+from evenhand.checks.inputs import (
+    Columns,
+    Floats,
+    Grouping,
+    groupings,
+    left_out,
+    name_of,
+    yes_or_no,
+)
 from evenhand.checks.rate_gaps import FOUR_FIFTHS, rate_chart, rate_gaps
 from evenhand.checks.statistics import Linear
 from evenhand.core.blocks import Block, IntervalChart, IntervalRow
@@ -24,7 +32,9 @@ Population = Mapping[str, Mapping[Any, float]]
 
 
 @Check
-def population_shares(groups: Columns | ArrayLike, population: Population) -> Evidence:
+def population_shares(
+    groups: Columns | ArrayLike, population: Population, *, tolerance: float | None = None
+) -> Evidence:
     """Compare each group's share of the rows with its share of the population.
 
     The population's figures are taken as exact. The ratio is judged beside the gap, because
@@ -61,7 +71,8 @@ def population_shares(groups: Columns | ArrayLike, population: Population) -> Ev
         )
         return [shares, *ratios]
 
-    return Evidence("Sample against population", claims, draw, len(by[0].codes))
+    found = Evidence("Sample against population", claims, draw, len(by[0].codes), left_out(by))
+    return found.with_tolerance(tolerance)
 
 
 def _expected_shares(
@@ -150,6 +161,7 @@ def retention(
     *,
     labels: ArrayLike | None = None,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
 ) -> Evidence:
     """Find self-selection and survivorship, from a row for everyone who was there at the start.
 
@@ -172,7 +184,7 @@ def retention(
             measure=measure,
         )
     ]
-    warnings = []
+    warnings = left_out(by, {"record of staying": kept})
     if labels is not None:
         positive = yes_or_no(labels, "The label", size)
         if np.isnan(positive[kept == 0]).any():
@@ -197,7 +209,8 @@ def retention(
             ),
         ]
 
-    return Evidence("Self-selection and survivorship", claims, draw, size, warnings)
+    found = Evidence("Self-selection and survivorship", claims, draw, size, warnings)
+    return found.with_tolerance(tolerance)
 
 
 def _survivor_shift(positive: Floats, kept: Floats, grouping: Grouping, code: int) -> Claim:

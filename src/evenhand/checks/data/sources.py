@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evenhand.checks.evidence import Check, Claim, Evidence, measured, unassessed, verdict_chart
-from evenhand.checks.inputs import Codes, Columns, Floats, Grouping, Mask, categories, groupings
+from evenhand.checks.inputs import (
+    Codes,
+    Columns,
+    Floats,
+    Grouping,
+    Mask,
+    categories,
+    groupings,
+    left_out,
+)
 from evenhand.checks.prediction import Design, at_most, deal, held_out_auc, quietly
 from evenhand.checks.statistics import student
 from evenhand.core.blocks import Block, Heatmap
@@ -67,7 +76,7 @@ def dataset_bias(
             ),
         ]
 
-    return Evidence("Data set bias", claims, draw, size)
+    return Evidence("Data set bias", claims, draw, size, left_out([everyone]))
 
 
 def _tell_apart(design: Design, by: Grouping, code: int, seed: int) -> Claim:

@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evenhand.checks.evidence import Check, Claim, Evidence, band, verdict_chart, who
-from evenhand.checks.inputs import Columns, Floats, Grouping, groupings, named, numbers, yes_or_no
+from evenhand.checks.inputs import (
+    Columns,
+    Floats,
+    Grouping,
+    groupings,
+    left_out,
+    named,
+    numbers,
+    yes_or_no,
+)
 from evenhand.checks.statistics import Linear
 from evenhand.core.blocks import Block, Series, XYChart
 from evenhand.core.errors import EvenhandError
@@ -21,6 +30,7 @@ def other_targets(
     *,
     cuts: Mapping[str, Sequence[float]] | None = None,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
 ) -> Evidence:
     """Measure how the gap in base rates changes under other targets, on the same rows.
 
@@ -56,7 +66,9 @@ def other_targets(
         )
         return chart + curves
 
-    return Evidence("Other targets and cut points", claims, draw, size)
+    warnings = left_out(by, {"label": positive} | columns)
+    found = Evidence("Other targets and cut points", claims, draw, size, warnings)
+    return found.with_tolerance(tolerance)
 
 
 def _is_boolean(values: Floats) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from evenhand.checks.evidence import Check, Claim, Evidence, verdict_chart, who
-from evenhand.checks.inputs import Columns, Grouping, groupings, yes_or_no
+from evenhand.checks.inputs import Columns, Grouping, groupings, left_out, yes_or_no
 from evenhand.checks.learning.trials import RATES, Trials, Variant, every_gap
 from evenhand.core.blocks import Block, Cell, Column, Series, Table, XYChart
 from evenhand.core.errors import EvenhandError
@@ -62,6 +62,7 @@ def learning_choices(
     settings: Mapping[str, Learners] | None = None,
     seeds: int = 5,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
     seed: int = 0,
 ) -> Evidence:
     """Train several learners, and test whether their gaps differ by more than seeds make them.
@@ -104,7 +105,9 @@ def learning_choices(
             )
         return blocks
 
-    return Evidence("Model families and settings", claims, draw, len(positive), trials.warnings)
+    warnings = trials.warnings + left_out(by, {"label": positive})
+    found = Evidence("Model families and settings", claims, draw, len(positive), warnings)
+    return found.with_tolerance(tolerance)
 
 
 def _change(

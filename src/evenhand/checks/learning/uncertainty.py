@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evenhand.checks.evidence import Check, Evidence, band, verdict_chart, who
-from evenhand.checks.inputs import Columns, Floats, Grouping, groupings, numbers, yes_or_no
+from evenhand.checks.inputs import (
+    Columns,
+    Floats,
+    Grouping,
+    groupings,
+    left_out,
+    numbers,
+    yes_or_no,
+)
 from evenhand.checks.rate_gaps import rate_gaps
 from evenhand.checks.statistics import rate
 from evenhand.core.blocks import Block, Series, XYChart
@@ -25,6 +33,7 @@ def turned_away(
     threshold: float | None = None,
     correct: ArrayLike | None = None,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
 ) -> Evidence:
     """Compare the share of each group whose confidence falls below `threshold`.
 
@@ -60,7 +69,10 @@ def turned_away(
         )
         return blocks + [c for g in by for c in _curves(sure, wrong, g, threshold)]
 
-    return Evidence("Confidence thresholds", claims, draw, len(sure))
+    found = Evidence(
+        "Confidence thresholds", claims, draw, len(sure), left_out(by, {"confidence": sure})
+    )
+    return found.with_tolerance(tolerance)
 
 
 def _usual_thresholds(sure: Floats) -> list[float]:

@@ -14,7 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evenhand.checks.evidence import Check, Claim, Evidence, unassessed, verdict_chart, who
-from evenhand.checks.inputs import Columns, Grouping, Mask, column, groupings, named, yes_or_no
+from evenhand.checks.inputs import (
+    Columns,
+    Grouping,
+    Mask,
+    column,
+    groupings,
+    left_out,
+    named,
+    yes_or_no,
+)
 from evenhand.checks.prediction import at_most
 from evenhand.checks.standardise import MOST_UNMATCHED, Standardised, standardise
 from evenhand.checks.statistics import Linear
@@ -50,6 +59,7 @@ def causal_error_rates(
     confounders: Columns | None = None,
     graph: Graph | None = None,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
     seed: int = 0,
 ) -> Evidence:
     """Split the FPR and FNR gaps into direct, indirect and spurious parts.
@@ -104,7 +114,9 @@ def causal_error_rates(
         overlap = [_overlap_table(splits), *map(_overlap_chart, splits[:2])] if splits else []
         return [_assumptions(through, beside, graph), *chart, *overlap]
 
-    return Evidence("Counterfactual error rates", claims, draw, size)
+    warnings = left_out(by, {"label": truth, "prediction": predicted})
+    found = Evidence("Counterfactual error rates", claims, draw, size, warnings)
+    return found.with_tolerance(tolerance)
 
 
 def _check_graph(through: Columns, beside: Columns, graph: str | None, by: list[Grouping]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from numpy.typing import ArrayLike
 
 from evenhand.checks.evidence import Check, Evidence, measured, verdict_chart
-from evenhand.checks.inputs import Columns, groupings, yes_or_no
+from evenhand.checks.inputs import Columns, groupings, left_out, yes_or_no
 from evenhand.checks.rate_gaps import rate_chart, rate_gaps
 from evenhand.core.blocks import Block
 from evenhand.core.finding import Finding
@@ -17,6 +17,7 @@ def coverage(
     groups: Columns | ArrayLike,
     *,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
 ) -> Evidence:
     """Compare the share of each group that is covered. There is one row per entry of the list.
 
@@ -49,4 +50,5 @@ def coverage(
             ),
         ]
 
-    return Evidence("Coverage", claims, draw, len(found))
+    warnings = left_out(by, {"coverage": found})
+    return Evidence("Coverage", claims, draw, len(found), warnings).with_tolerance(tolerance)

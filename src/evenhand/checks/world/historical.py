@@ -22,6 +22,7 @@ from evenhand.checks.inputs import (
     combinations,
     groupings,
     in_bands,
+    left_out,
     named,
     yes_or_no,
 )
@@ -41,6 +42,7 @@ def base_rates(
     *,
     strata: Columns | ArrayLike | None = None,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
     outcome: str = "positive",
 ) -> Evidence:
     """Compare the share of positive labels between groups, overall and within `strata`.
@@ -81,7 +83,8 @@ def base_rates(
             ),
         ]
 
-    return Evidence(f"Base rates of {outcome} labels", claims, draw, size)
+    title, warnings = f"Base rates of {outcome} labels", left_out(by, {"label": positive})
+    return Evidence(title, claims, draw, size, warnings).with_tolerance(tolerance)
 
 
 def _within_strata(
@@ -127,6 +130,7 @@ def corrected_labels(
     *,
     predictions: ArrayLike | None = None,
     reference: Mapping[str, object] | None = None,
+    tolerance: float | None = None,
 ) -> Evidence:
     """Compare the recorded labels with corrected ones, and audit `predictions` against both.
 
@@ -141,8 +145,10 @@ def corrected_labels(
     pairs = [(grouping, code) for grouping in by for code in grouping.others()]
     claims = [_label_error(recorded - truth, grouping, code) for grouping, code in pairs]
     audit_rows: list[IntervalRow] = []
+    warnings = left_out(by)
     if predictions is not None:
         predicted = yes_or_no(predictions, "The prediction", size)
+        warnings += left_out([], {"prediction": predicted})
         for grouping, code in pairs:
             for name in ("fpr", "fnr"):
                 claim, rows = _hidden_gap(name, predicted, recorded, truth, grouping, code)
@@ -170,13 +176,13 @@ def corrected_labels(
             )
         return blocks
 
-    warnings = []
     if unknown.any():
         warnings.append(
             f"{(~unknown).sum():,} of {size:,} rows have a corrected label. The comparison "
             "holds for the rest only if those rows were picked at random."
         )
-    return Evidence("Recorded and corrected labels", claims, draw, size, warnings)
+    found = Evidence("Recorded and corrected labels", claims, draw, size, warnings)
+    return found.with_tolerance(tolerance)
 
 
 def _label_error(excess: Floats, grouping: Grouping, code: int) -> Claim:

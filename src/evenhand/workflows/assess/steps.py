@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.checks.evidence import Evidence, conclude, first_look
+from evenhand.checks.evidence import Evidence, conclude, first_look, place_in_the_pipeline
 from evenhand.checks.learning.choices import learning_choices
 from evenhand.checks.learning.trials import FEWEST_PER_CLASS
 from evenhand.checks.learning.uncertainty import turned_away
 from evenhand.core.progress import log
 from evenhand.core.provenance import file_hash
 from evenhand.core.report import Report
-from evenhand.core.taxonomy import KINDS
 from evenhand.workflows.assess.causes import trace_causes
 from evenhand.workflows.assess.model import audit_decisions, read_run
 from evenhand.workflows.assess.overview import joined
@@ -49,7 +48,7 @@ def assess(project: str | Path) -> Report:
     checked += _images(plan)
     evidence = (data.evidence() if data else []) + [part.evidence for part in checked]
     evidence += _unasked(plan, data) if data else []
-    evidence.sort(key=_place_in_the_pipeline)
+    evidence.sort(key=place_in_the_pipeline)
     if data and plan.overall.refit and _can_train(data):
         evidence += trace_causes(data, first_look(evidence, widen=parts))
     own = conclude(plan.overall.title, evidence, widen=parts)
@@ -66,10 +65,6 @@ def assess(project: str | Path) -> Report:
         "Correction": "Bonferroni, 5% error over the whole assessment",
     }
     return report.model_copy(update={"provenance": report.provenance | origin})
-
-
-def _place_in_the_pipeline(evidence: Evidence) -> int:
-    return min((list(KINDS).index(claim.kind) for claim in evidence.claims), default=0)
 
 
 def _no_features(plan: Project) -> tuple[str | None, ...]:

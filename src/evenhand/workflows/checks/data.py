@@ -10,13 +10,14 @@ from evenhand.checks.data.proxies import proxies
 from evenhand.checks.data.sampling import population_shares, retention
 from evenhand.checks.data.sources import dataset_bias
 from evenhand.checks.data.targets import other_targets
-from evenhand.checks.evidence import Evidence, conclude, unassessed
+from evenhand.checks.evidence import Evidence, conclude, place_in_the_pipeline, unassessed
 from evenhand.checks.inputs import Floats
 from evenhand.checks.world.historical import base_rates, corrected_labels
-from evenhand.core.errors import EvenhandError
+from evenhand.core.errors import EvenhandError, unknown_name
 from evenhand.core.report import Report
 from evenhand.tables.groups import MISSING_GROUP
 from evenhand.tables.labels import Labels, to_binary
+from evenhand.tables.numbers import parse_number
 from evenhand.tables.options import ReadOptions
 from evenhand.workflows.checks.commands import with_commands
 from evenhand.workflows.checks.options import DataOptions
@@ -64,8 +65,7 @@ class TableData:
         others += [sample.split(options.stayed)[0]] if options.stayed else []
         self.features = sample.features(options, [*others, *not_features])
         self.population = self._population()
-        if unlabelled := int((self.classes.codes < 0).sum()):
-            sample.note(f"{unlabelled:,} rows have no label. Checks that need one left them out.")
+        self._error_tolerances = self._tolerances_of_measurements()
 
     def _two_class_labels(self) -> Labels | None:
         options, count = self.options, len(self.classes.classes)
@@ -83,8 +83,10 @@ class TableData:
         return self.sample.labels(options.label, options.positive, may_choose=may_choose)
 
     def evidence(self) -> list[Evidence]:
-        found = [*self._world(), *self._specification(), *self._measurement(), *self._sampling()]
-        return [evidence.with_tolerance(self.options.tolerance) for evidence in found]
+        found = [*self._world(), *self._specification(), *self._missing(), *self._sampling()]
+        found = [evidence.with_tolerance(self.options.tolerance) for evidence in found]
+        found += map(self._measurement, self.options.measured)
+        return sorted(found, key=place_in_the_pipeline)
 
     def with_commands(self, report: Report) -> Report:
         return with_commands(
@@ -155,24 +157,38 @@ class TableData:
                 f"Cannot read the cut points in {setting!r}. Write them as {name}:10,20."
             ) from None
 
-    def _measurement(self) -> list[Evidence]:
+    def _missing(self) -> list[Evidence]:
+        if not self.features:
+            return []
+        return [missing_values.evidence(self.features, self.groups, reference=self.reference)]
+
+    def _measurement(self, setting: str) -> Evidence:
         sample, device = self.sample, self.options.device
-        found = []
-        if self.features:
-            found.append(
-                missing_values.evidence(self.features, self.groups, reference=self.reference)
-            )
-        for name, truth in map(sample.split, self.options.measured):
-            found.append(
-                measurement_error.evidence(
-                    sample.values(name),
-                    self.groups,
-                    truth=sample.values(truth) if truth else None,
-                    devices=sample.table.text(device) if device else None,
-                    name=name,
-                    reference=self.reference,
+        name, truth = sample.split(setting)
+        found = measurement_error.evidence(
+            sample.values(name),
+            self.groups,
+            truth=sample.values(truth) if truth else None,
+            devices=sample.table.text(device) if device else None,
+            name=name,
+            reference=self.reference,
+            tolerance=self._error_tolerances.get(name),
+        )
+        return found.with_tolerance(self._error_tolerances.get(name, self.options.tolerance))
+
+    def _tolerances_of_measurements(self) -> dict[str, float]:
+        measured = [self.sample.split(setting)[0] for setting in self.options.measured]
+        found = {}
+        for setting in self.options.measured_tolerance:
+            name, _, text = setting.rpartition("=")
+            number = parse_number(text)
+            if not name or number is None or not 0 <= number < np.inf:
+                raise EvenhandError(
+                    f"A measurement's tolerance is {setting!r}. Write COL=NUMBER, as in weight=0.5."
                 )
-            )
+            if name not in measured:
+                raise unknown_name("measured column", name, measured)
+            found[name] = number
         return found
 
     def _population(self) -> dict[str, dict[str, float]]:
@@ -189,14 +205,13 @@ class TableData:
         return shares
 
     def population_groups(self) -> dict[str, Any]:
-        """The groups that the population describes, blank for rows that are not in the sample."""
+        """The groups that the population describes, blank where a row's group is unknown."""
         found = self.groups | self.sample.groups(
             [a for a in self.population if a not in self.groups]
         )
-        kept = True if self.stayed is None else self.stayed == 1
         return {
             name: np.where(
-                kept & ((found[name] != MISSING_GROUP) | (MISSING_GROUP in shares)),
+                (found[name] != MISSING_GROUP) | (MISSING_GROUP in shares),
                 found[name],
                 None,
             )
@@ -206,7 +221,9 @@ class TableData:
     def _sampling(self) -> list[Evidence]:
         found = []
         if self.population:
-            found.append(population_shares.evidence(self.population_groups(), self.population))
+            kept = slice(None) if self.stayed is None else self.stayed == 1
+            groups = {name: rows[kept] for name, rows in self.population_groups().items()}
+            found.append(population_shares.evidence(groups, self.population))
         if self.stayed is not None:
             labels = as_floats(self.labels) if self.labels else None
             found.append(

@@ -1,7 +1,7 @@
 """`check images`: data set bias between collections of images."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,10 @@ import numpy as np
 from evenhand.checks.data.sources import MOST_ROWS, dataset_bias
 from evenhand.checks.prediction import at_most
 from evenhand.core.errors import EvenhandError
-from evenhand.vision.data.images import FileImages
+from evenhand.vision.data.cache import cache_key
+from evenhand.vision.data.dataset import ImageSet
+from evenhand.vision.data.decoding import Size
+from evenhand.vision.data.images import Images, typical_size
 from evenhand.vision.data.pixels import Pixels, decode_once
 from evenhand.vision.data.sources import open_data
 from evenhand.workflows.checks.options import ImageOptions
@@ -19,13 +22,39 @@ from evenhand.workflows.checks.sample import Checked
 _SIDE, _GRID = 40, 10
 
 
+@dataclass(frozen=True)
+class _Chosen:
+    """Some images of several collections, each picked by its collection and its row there."""
+
+    sets: list[ImageSet]
+    picks: list[tuple[int, int]]
+
+    def __len__(self) -> int:
+        return len(self.picks)
+
+    def pixels(self, index: int, size: Size) -> np.ndarray:
+        collection, row = self.picks[index]
+        return self.sets[collection].images.pixels(row, size)
+
+    def size(self, index: int) -> Size:
+        collection, row = self.picks[index]
+        return self.sets[collection].images.size(row)
+
+    def path(self, index: int) -> str:
+        collection, row = self.picks[index]
+        return self.sets[collection].paths[row]
+
+    def stamp(self) -> str | None:
+        stamps = [found.images.stamp() for found in self.sets]
+        return None if None in stamps else cache_key(stamps, self.picks)
+
+
 def check_images(data: Sequence[Path], options: ImageOptions) -> Checked:
-    files, sources, labels, notes = _listed(data, options.seed)
-    images = FileImages(files)
+    images, sources, labels, notes = _listed(data, options.seed)
     pixels, features = _embedded(images, options.model) if options.model else _thumbnails(images)
     good = pixels.good_rows
     if pixels.broken:
-        first = files[min(pixels.broken)]
+        first = images.path(min(pixels.broken))
         notes.append(f"{len(pixels.broken):,} images could not be read, such as {first}.")
     # A copy in a training fold would give away the source of its twin in a test fold.
     unique = good[np.unique(pixels.digests[good], return_index=True)[1]]
@@ -39,28 +68,27 @@ def check_images(data: Sequence[Path], options: ImageOptions) -> Checked:
     return Checked(replace(evidence, warnings=notes), [])
 
 
-def _listed(data: Sequence[Path], seed: int) -> tuple[list[Path], Any, Any, list[str]]:
+def _listed(data: Sequence[Path], seed: int) -> tuple[_Chosen, Any, Any, list[str]]:
     """Each collection is a source or, where there is only one, each of its splits is."""
     names = [path.resolve().name for path in data]
     names = names if len(set(names)) == len(names) else [str(path) for path in data]
-    files: list[Path] = []
+    sets = [open_data(path) for path in data]
+    picks: list[tuple[int, int]] = []
     sources, labels, notes = [], [], []
-    for name, path in zip(names, data, strict=True):
-        found = open_data(path)
-        assert isinstance(found.images, FileImages)
+    for position, (name, found) in enumerate(zip(names, sets, strict=True)):
         own = found.splits if len(data) == 1 else np.full(len(found), name, object)
         notes += found.notes
         for source in sorted(set(own)):
             rows = at_most(own == source, MOST_ROWS, seed)
-            files += [found.images.files[row] for row in rows]
+            picks += [(position, row) for row in rows.tolist()]
             sources += [source] * len(rows)
             labels += list(found.labels[rows])
     if len(set(sources)) < 2:
         raise EvenhandError("Name two collections of images, or one that has several splits.")
-    return files, np.array(sources, object), np.array(labels, object), notes
+    return _Chosen(sets, picks), np.array(sources, object), np.array(labels, object), notes
 
 
-def _thumbnails(images: FileImages) -> tuple[Pixels, Any]:
+def _thumbnails(images: Images) -> tuple[Pixels, Any]:
     """A coarse grid of colours, with each channel's spread and sharpness."""
     pixels = decode_once(images, (_SIDE, _SIDE))
     features = np.zeros((len(images), 3 * _GRID**2 + 12), np.float32)
@@ -75,19 +103,15 @@ def _thumbnails(images: FileImages) -> tuple[Pixels, Any]:
     return pixels, features
 
 
-def _embedded(images: FileImages, model: str) -> tuple[Pixels, Any]:
-    import torch
-
-    from evenhand.vision.data.images import typical_size
+def _embedded(images: Images, model: str) -> tuple[Pixels, Any]:
     from evenhand.vision.features import embed
     from evenhand.vision.networks.catalogue import plan_network
     from evenhand.vision.settings import Settings
+    from evenhand.vision.training.devices import pick_device
 
-    blueprint = plan_network(
-        Settings.checked({"model": model}), typical_size(images), 2, None, None
-    )
+    typical = typical_size(images, range(len(images)))
+    blueprint = plan_network(Settings.checked({"model": model}), typical, 2, None, None)
     if not blueprint.architecture.pretrained:
         raise EvenhandError(f"{model} has no pretrained weights, so its features mean nothing.")
     pixels = decode_once(images, blueprint.preprocessing.size)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    return pixels, embed(blueprint.new().backbone, blueprint, pixels, device).numpy()
+    return pixels, embed(blueprint.new().backbone, blueprint, pixels, pick_device()).numpy()

@@ -32,17 +32,21 @@ def check_inherited(table: Any, options: InheritedOptions, reading: ReadOptions)
 
     named = options.label and options.prediction
     labels = sample.labels(str(options.label), options.positive) if named else None
+    others = {n: v for n, v in sample.features(options, [name]).items() if n != name}
+    if options.has_decisions:
+        sample.note(f"Taken as the final model's other inputs: {', '.join(others) or 'none'}.")
     evidence = inherited.evidence(
         read(name),
         sample.groups(options.groups),
         truth=read(options.truth) if options.truth else None,
         predictions=sample.decisions(options, labels, options.positive),
-        features={n: v for n, v in sample.features(options, [name]).items() if n != name},
+        features=others,
         name=options.upstream,
         reference=sample.references(options.groups, options.reference),
         seed=options.seed,
+        tolerance=options.tolerance,
     )
-    return Checked(evidence.with_tolerance(options.tolerance), [sample])
+    return Checked(evidence, [sample])
 
 
 def check_learning(table: Any, options: LearningOptions, reading: ReadOptions) -> Checked:
@@ -56,8 +60,9 @@ def check_learning(table: Any, options: LearningOptions, reading: ReadOptions) -
         seeds=options.seeds,
         reference=sample.references(options.groups, options.reference),
         seed=options.seed,
+        tolerance=options.tolerance,
     )
-    return Checked(evidence.with_tolerance(options.tolerance), [sample])
+    return Checked(evidence, [sample])
 
 
 def check_uncertainty(table: Any, options: UncertaintyOptions, reading: ReadOptions) -> Checked:
@@ -82,8 +87,9 @@ def check_uncertainty(table: Any, options: UncertaintyOptions, reading: ReadOpti
         threshold=options.threshold,
         correct=correct,
         reference=people.references(options.groups, options.reference),
+        tolerance=options.tolerance,
     )
-    return Checked(evidence.with_tolerance(options.tolerance), [sample, people])
+    return Checked(evidence, [sample, people])
 
 
 def _class_keys(sample: Sample, name: str) -> Any:
@@ -127,5 +133,6 @@ def check_causal(table: Any, options: CausalOptions, reading: ReadOptions) -> Ch
         graph=options.graph,
         reference=sample.references(options.groups, options.reference),
         seed=options.seed,
+        tolerance=options.tolerance,
     )
-    return Checked(evidence.with_tolerance(options.tolerance), [sample])
+    return Checked(evidence, [sample])

@@ -65,8 +65,19 @@ def _masks(names: Any, folder: Path) -> Iterator[Any]:
             continue
         try:
             with Image.open(folder / name) as image:
-                grey = np.asarray(image if image.mode == "P" else image.convert("L"))
+                filled = _foreground(image)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise EvenhandError(f"Cannot read the mask {folder / name}: {error}.") from None
-        # Half the brightest value, so that a JPEG's ripples stay background.
-        yield grey > (0 if image.mode == "P" else grey.max() / 2)
+        yield filled
+
+
+def _foreground(image: Any) -> Any:
+    """Whatever is not transparent or, in an opaque mask, not black."""
+    if "A" in image.getbands() and not (alpha := np.asarray(image.getchannel("A"))).all():
+        return alpha > 0
+    if len(image.getbands()) == 1:
+        level = np.asarray(image)
+    else:
+        level = np.asarray(image.convert("RGB")).max(axis=2)
+    # A JPEG's ripples must stay background. Elsewhere a dark value may number an instance.
+    return level > (level.max() / 2 if image.format == "JPEG" else 0)

@@ -89,6 +89,9 @@ class DataOptions(DecisionOptions, FeatureOptions, SampleOptions):
     measured: Names = ()
     """A measurement to check, as COL=TRUTH with a column of true values, or as COL with --device.
     Can be repeated."""
+    measured_tolerance: Names = ()
+    """The largest error of a measurement that is accepted, in its own unit, as COL=NUMBER. By
+    default, a tenth of a standard deviation."""
     device: str | None = None
     """The column that names the device or observer behind each measurement."""
     population: Names = ()

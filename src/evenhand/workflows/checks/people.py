@@ -35,8 +35,9 @@ def check_coverage(
         covered,
         listed.groups(options.groups),
         reference=listed.references(options.groups, options.reference),
+        tolerance=options.tolerance,
     )
-    return Checked(evidence.with_tolerance(options.tolerance), samples)
+    return Checked(evidence, samples)
 
 
 def _found_in(listed: Sample, collection: Sample, key: str) -> Any:

@@ -1,7 +1,9 @@
 """The annotator check, from one row per rating."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,7 @@ from evenhand.checks.inputs import (
     groupings,
     is_missing,
     is_numeric,
+    left_out,
     named,
     numbers,
     position_of,
@@ -135,9 +138,26 @@ def annotators(
 
     metrics: dict[str, Any] = {"krippendorff_alpha": agreement.model_dump(exclude_none=True)}
     metrics |= {"consensus": consensus.labels} if consensus else {}
-    left_out = size - len(item)
-    warnings = [f"{left_out:,} rows with no item, rater or rating were left out."] * (left_out > 0)
-    return Evidence("Annotators", claims, draw, size, warnings, {"annotators": metrics})
+    warnings = left_out([], {"item, rater or rating": np.where(whole, 0, np.nan)})
+    warnings += left_out(by_rater, unit="rater") + left_out(by_item, unit="item")
+    summary = partial(_summary, agreement)
+    return Evidence("Annotators", claims, draw, size, warnings, {"annotators": metrics}, summary)
+
+
+def _summary(agreement: Estimate, findings: list[Finding]) -> list[str]:
+    """Agreement, then each measure's worst: one harsh rater must not hide a whole group's lean."""
+    lines = []
+    if agreement.value is not None:
+        lines.append(f"Krippendorff's alpha is {agreement.value:.2f}, where 1 is full agreement.")
+    for measure, title in _CHARTS.items():
+        own = sorted(measured(findings, measure), key=severity)
+        if not own:
+            continue
+        counts = Counter(finding.verdict.replace("_", " ") for finding in own)
+        tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+        worst = f" {own[0].summary}" if own[0].verdict == "biased" else ""
+        lines.append(f"{title}: {tally}.{worst}")
+    return lines
 
 
 def _refuse_unusable(raters: int, classes: list[str], numeric: bool) -> None:

@@ -59,6 +59,7 @@ def _per_rater(scale: Scale, leans: Leans, measure: str, words: str, **about: An
             attribute="rater",
             group=scale.rater_names[rater],
             among=len(assessed),
+            rows=int(leans.items[rater]),
             **about,
         )
         for rater in assessed
@@ -93,11 +94,9 @@ def _between_groups(own: Floats, theirs: Floats) -> tuple[Interval, int, int]:
     if fewest == 1:
         alone = Estimate(value=own.mean(), reason="One person cannot speak for a group.")
         return lambda comparisons: alone, len(own), len(theirs)
-    # Two or three raters can agree by chance, which would leave next to no variance.
+    # Leans are skewed, so a few lenient raters also agree by chance, and look surer than they are.
     pooled = (own.var() * len(own) + theirs.var() * len(theirs)) / (len(own) + len(theirs) - 2)
-    variance = sum(
-        max(side.var(ddof=1), pooled if len(side) < 5 else 0) / len(side) for side in (own, theirs)
-    )
+    variance = sum(max(side.var(ddof=1), pooled) / len(side) for side in (own, theirs))
     return student(own.mean(), variance, fewest - 1), len(own), len(theirs)
 
 
