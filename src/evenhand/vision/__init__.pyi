@@ -1,0 +1,9 @@
+from .methods.method import Method as Method
+from .methods.method import Outcome as Outcome
+from .methods.task import Task as Task
+from .posterior.sampler import SGHMC as SGHMC
+from .posterior.schedule import CyclicalSchedule as CyclicalSchedule
+from .posterior.sharpening import sharpen as sharpen
+from .settings import Sharpening as Sharpening
+from .training.objective import Batch as Batch
+from .training.objective import Objective as Objective

@@ -1,8 +1,9 @@
 """The settings of a training run: the flags of `debias`, its keywords and its TOML keys."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat
+from cyclopts import Parameter
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from evenhand.core.options import Options
 
@@ -45,14 +46,14 @@ class Settings(Options):
     """small-cnn, a timm name, hf:<hub name> or a folder. By default, one that suits the images."""
     train: Literal["head", "all"] | None = None
     """Train only a linear head on frozen features, or the whole network."""
-    groups: Annotated[tuple[str, ...], _OneOrMany] = ()
+    groups: Annotated[tuple[str, ...], _OneOrMany, Parameter(name="--group")] = ()
     """A manifest column that training may use as a group. Can be repeated."""
     effort: Literal["quick", "normal", "thorough"] = "normal"
     """How long to train and, for `auto`, how many candidates to try."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """The same seed gives the same result on the same machine."""
-    baseline: bool = True
-    """Also train a plain model, to show beside the result. `auto` always does."""
+    baseline: Annotated[bool, Parameter(negative="--no-baseline")] = True
+    """Also train a plain model, to show beside the result."""
     validation_share: float = Field(default=0.15, gt=0, le=0.5)
     """The share of training images held out where the data has no validation split."""
 
@@ -85,7 +86,7 @@ class Settings(Options):
     temperature: float | None = Field(default=None, ge=0)
     """1 samples the Bayes posterior; lower values add less noise."""
     sharpen: Sharpening = Sharpening()
-    options: dict[str, JsonValue] = {}
+    options: dict[str, Any] = {}
     """Settings of the chosen method alone, as `--options.NAME VALUE`."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"

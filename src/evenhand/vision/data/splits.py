@@ -61,10 +61,12 @@ def training_classes(data: ImageSet) -> list[str]:
     return classes
 
 
-def class_indices(data: ImageSet, classes: list[str]) -> np.ndarray:
+def class_indices(data: ImageSet, classes: list[str], rows: np.ndarray | None = None) -> np.ndarray:
+    """Every row's class. An unknown one is refused in `rows`, which by default are all."""
     index = {name: position for position, name in enumerate(classes)}
     labels = np.array([index.get(label, -1) for label in data.labels])
-    if len(unseen := np.flatnonzero(labels < 0)):
+    unseen = np.flatnonzero(labels < 0)
+    if len(unseen := unseen if rows is None else np.intersect1d(unseen, rows)):
         row = unseen[0]
         place = "" if data.splits[row] == TRAIN else f" in the {data.splits[row]} split"
         raise EvenhandError(

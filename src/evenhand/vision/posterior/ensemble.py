@@ -1,5 +1,6 @@
 """The one shape of a trained model: M >= 1 members, each mapping images to logits."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Self
@@ -25,8 +26,8 @@ class Ensemble(nn.Module):
     ) -> None:
         super().__init__()
         self.backbones = nn.ModuleList(backbones)
-        self.weight = None if weight is None else nn.Parameter(weight.detach().clone())
-        self.bias = None if bias is None else nn.Parameter(bias.detach().clone())
+        self.weight = None if weight is None else _kept(weight)
+        self.bias = None if bias is None else _kept(bias)
         self.eval()
 
     @classmethod
@@ -46,6 +47,16 @@ class Ensemble(nn.Module):
     def members(self) -> int:
         return len(self.backbones if self.weight is None else self.weight)
 
+    def member(self, index: int) -> Network:
+        """A copy of one member."""
+        backbone = copy.deepcopy(self.backbones[index if len(self.backbones) > 1 else 0])
+        if self.weight is None or self.bias is None:
+            return Network(backbone, nn.Identity())
+        head = nn.Linear(*self.weight.shape[:0:-1], device="meta")
+        head.weight = _kept(self.weight[index])
+        head.bias = _kept(self.bias[index])
+        return Network(backbone, head)
+
     def heads(self, features: Tensor) -> Tensor:
         """Features (1 or M, N, D) to logits (M, N, K)."""
         if self.weight is None or self.bias is None:
@@ -57,6 +68,11 @@ class Ensemble(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.member_logits(images).log_softmax(-1).logsumexp(0) - math.log(self.members)
+
+
+def _kept(values: Tensor) -> nn.Parameter:
+    # Heads are made on the CPU, where methods work on features.
+    return nn.Parameter(values.detach().to("cpu", copy=True))
 
 
 def linear_heads(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

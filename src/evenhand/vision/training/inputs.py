@@ -44,9 +44,9 @@ class FeatureInputs:
     def __init__(self, features: Tensor, training_rows: Tensor, device: torch.device) -> None:
         self.device = device
         variance, mean = torch.var_mean(features[training_rows], dim=0, correction=0)
-        self.mean = mean.to(device)
+        self.mean = mean
         self.scale = float(variance.sum().sqrt()) / self._LENGTH or 1.0
-        self.features = (features.to(device) - self.mean).div_(self.scale)
+        self.features = (features - mean).div_(self.scale).to(device)
 
     def take(self, rows: Tensor) -> Tensor:
         return self.features[rows.to(self.device)]
@@ -54,3 +54,6 @@ class FeatureInputs:
     def head_for_raw_features(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         weight = weight / self.scale
         return weight, bias - weight @ self.mean
+
+    def head_for_scaled_features(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        return weight * self.scale, bias + weight @ self.mean

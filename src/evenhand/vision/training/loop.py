@@ -2,11 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.optimizer import Optimizer
 
 from evenhand.core.errors import EvenhandError
@@ -21,6 +23,7 @@ from evenhand.vision.training.seeding import generator_for, seeded
 
 # Cross-entropy this high means odds of e^1000 against the labels.
 _DIVERGED_LOSS = 1000
+_SETTLING_STEPS = 18
 
 
 @dataclass
@@ -43,21 +46,23 @@ class Training:
     inputs: Inputs
     labels: Tensor
     rows: Tensor
-    augment: Augment | None
+    epoch_size: int
+    """How many rows an epoch draws. It is usually all of them."""
+    augments: list[Augment]
     validate: Callable[[Network], float]
     hardware: Hardware
 
     @property
     def steps_per_epoch(self) -> int:
         # Batches of nearly equal size: a last batch of one would break batch norm.
-        return max(1, min(math.ceil(len(self.rows) / self.plan.batch_size), len(self.rows) // 2))
+        return max(1, min(math.ceil(self.epoch_size / self.plan.batch_size), self.epoch_size // 2))
 
 
 def train(training: Training) -> tuple[list[Network], Curve]:
     """Run the plan, and return the members that it collects."""
     network, objective, plan = training.network, training.objective, training.plan
     device = training.hardware.device
-    network.to(device)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     objective.to(device)
     parameters = [p for p in (*network.parameters(), *objective.parameters()) if p.requires_grad]
     optimizer = plan.new_optimizer(parameters, len(training.rows))
@@ -87,8 +92,10 @@ def _epoch(training: Training, optimizer: Optimizer, epoch: int, advance: Advanc
     total = torch.zeros((), device=device)
     for step, rows in enumerate(_draw(training, generator).tensor_split(steps), epoch * steps):
         inputs = training.inputs.take(rows)
+        for augment in training.augments:
+            inputs = augment(inputs, generator)
         batch = Batch(
-            inputs=training.augment(inputs, generator) if training.augment else inputs,
+            inputs=inputs,
             labels=training.labels[rows].to(device),
             rows=rows.to(device),
             progress=step / (training.plan.epochs * steps),
@@ -97,7 +104,8 @@ def _epoch(training: Training, optimizer: Optimizer, epoch: int, advance: Advanc
         )
         training.plan.prepare(optimizer, step, steps)
         optimizer.zero_grad()
-        loss = training.objective(training.network, batch)
+        with _settling(training.network, step):
+            loss = training.objective(training.network, batch)
         loss.backward()
         optimizer.step()
         total += loss.detach()
@@ -114,8 +122,21 @@ def _epoch(training: Training, optimizer: Optimizer, epoch: int, advance: Advanc
     return mean
 
 
+@contextmanager
+def _settling(network: Network, step: int) -> Iterator[None]:
+    """Let batch norm forget its made-up starting statistics, which a short training would keep."""
+    layers = network.modules() if step < _SETTLING_STEPS else ()
+    usual = {m: m.momentum for m in layers if isinstance(m, _BatchNorm) and m.momentum}
+    for layer, momentum in usual.items():
+        layer.momentum = max(momentum, 2 / (step + 2))
+    yield
+    for layer, momentum in usual.items():
+        layer.momentum = momentum
+
+
 def _draw(training: Training, generator: Generator) -> Tensor:
-    rows, weights = training.rows, training.objective.sampling_weights()
-    if weights is None:
-        return rows[torch.randperm(len(rows), generator=generator)]
-    return rows[torch.multinomial(weights.cpu()[rows], len(rows), True, generator=generator)]
+    rows, count, weights = training.rows, training.epoch_size, training.objective.sampling_weights()
+    if weights is not None:
+        return rows[torch.multinomial(weights.cpu()[rows], count, True, generator=generator)]
+    passes = range(math.ceil(count / len(rows)))
+    return torch.cat([rows[torch.randperm(len(rows), generator=generator)] for _ in passes])[:count]

@@ -52,7 +52,7 @@ class Descent:
         rate, decay = self.learning_rate, self.weight_decay
         if self.optimizer == "adam":
             return torch.optim.Adam(parameters, rate, weight_decay=decay)
-        return torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay)
+        return torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay, foreach=True)
 
     def prepare(self, optimizer: Optimizer, step: int, steps_per_epoch: int) -> None:
         steps = self.epochs * steps_per_epoch

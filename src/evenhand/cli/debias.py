@@ -1,0 +1,43 @@
+"""evenhand debias"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evenhand.cli.output import PRINT_TEXT, Output
+from evenhand.core.progress import log
+from evenhand.vision.settings import Settings
+
+_DEFAULTS = Settings()
+
+
+def command(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    config: Path | None = None,
+    overwrite: bool = False,
+    settings: Annotated[Settings, Parameter(name="*", group="Training")] = _DEFAULTS,
+    output: Output = PRINT_TEXT,
+) -> None:
+    """Train an image classifier, and find and remove its shortcut.
+
+    Parameters
+    ----------
+    data
+        A folder with a subfolder per class or per split, or a manifest table.
+    out
+        The folder to write the run to.
+    config
+        A TOML file of settings, named as these flags are. Flags override it.
+    overwrite
+        Replace the run that is in the folder.
+    """
+    from evenhand.workflows.debias import debias
+
+    given = settings.model_dump(exclude_unset=True)
+    run = debias(data, out=out, config=config, overwrite=overwrite, **given)
+    output.show(run.report)
+    log.info("Open %s", out / "report.html")

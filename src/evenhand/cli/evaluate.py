@@ -1,0 +1,35 @@
+"""evenhand evaluate"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from evenhand.cli.output import PRINT_TEXT, Output
+
+
+def command(
+    run: Path,
+    data: Path,
+    /,
+    *,
+    groups: Annotated[tuple[str, ...], Parameter(name="--group")] = (),
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
+    output: Output = PRINT_TEXT,
+) -> None:
+    """Score a run, beside its baseline, on labelled images.
+
+    Parameters
+    ----------
+    run
+        A run folder from `debias`.
+    data
+        Labelled images. Where they have test splits, only those are scored.
+    groups
+        A manifest column to report on. Can be repeated. By default, all with few enough values.
+    device
+        Where to compute. By default a GPU, if there is one.
+    """
+    from evenhand.workflows.run import load
+
+    output.show(load(run).evaluate(data, groups=groups, device=device))

@@ -1,0 +1,103 @@
+"""The report's account of the training itself: its curves, its doubts and its data's faults."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from evenhand.core.blocks import Block, Gallery, Section, Series, Strip, XYChart
+from evenhand.vision.data.dataset import some_of
+from evenhand.vision.data.splits import shared_images
+from evenhand.vision.evaluation.scored import Scored
+from evenhand.vision.explain.pictures import thumbnail
+from evenhand.vision.methods.preparation import Prepared
+from evenhand.vision.training.loop import Curve
+
+_THUMBNAILS = 24
+_MOST_CURVES = 6
+_LEAST_SPREAD = 0.01
+
+
+def most_uncertain(prepared: Prepared, rows: np.ndarray, scored: Scored) -> Section:
+    data, classes = prepared.data, prepared.splits.classes
+    doubt = doubt_about_labels(scored)
+    chosen = np.argsort(-doubt, kind="stable")[:_THUMBNAILS]
+    pictures = [
+        thumbnail(image, f"{classes[scored.labels[at]]}: {data.paths[rows[at]].rpartition('/')[2]}")
+        for at, image in zip(chosen, prepared.task.pixels.take(rows[chosen]), strict=True)
+    ]
+    measure = "the members' spread" if scored.is_ensemble else "the model's lack of confidence"
+    gallery = Gallery(
+        strips=[Strip(pictures=pictures)],
+        caption=f"Ranked by {measure} for the labelled class. Look for what sets them apart from "
+        "their class: a shortcut's exceptions and wrong labels gather here.",
+    )
+    return Section(
+        title="The most uncertain training images", blocks=[gallery], placement="appendix"
+    )
+
+
+def doubt_about_labels(scored: Scored) -> np.ndarray:
+    if scored.is_ensemble:
+        return scored.true_class_uncertainty
+    return 1 - scored.members[0].double().numpy()[np.arange(len(scored.labels)), scored.labels]
+
+
+def curves_section(curves: Mapping[str, Curve]) -> Section:
+    shown = dict([pair for pair in curves.items() if len(pair[1].loss) > 1][-_MOST_CURVES:])
+
+    def chart(title: str, values: dict[str, list[float]], caption: str) -> list[Block]:
+        series = [
+            Series(name=name, x=list(range(1, len(y) + 1)), y=list(y))
+            for name, y in values.items()
+            if y
+        ]
+        made = XYChart(
+            title=title,
+            x_axis="Epoch",
+            y_axis=title,
+            series=series,
+            caption=caption,
+            page_only=True,
+        )
+        return [made] if series else []
+
+    losses = {name: curve.loss for name, curve in shown.items()}
+    scores = {name: curve.validation for name, curve in shown.items()}
+    blocks = chart("Training loss", losses, "Each method has its own loss, so compare only shapes.")
+    blocks += chart("Validation score", scores, "The best epoch is kept.")
+    return Section(title="Training curves", blocks=blocks, placement="appendix")
+
+
+def model_warnings(validation: Scored, classes: list[str]) -> list[str]:
+    warnings = []
+    if len(predicted := np.unique(validation.predictions)) == 1:
+        warnings.append(
+            f"The model collapsed: it predicts {classes[predicted[0]]!r} for every validation "
+            "image. Train for longer, change --learning-rate, or weaken the method's settings."
+        )
+    if validation.is_ensemble:
+        spread = float(torch.amax(validation.members.amax(0) - validation.members.amin(0)))
+        if spread < _LEAST_SPREAD:
+            warnings.append(
+                f"The members barely differ: on no validation image are their probabilities more "
+                f"than {spread:.2g} apart, so the uncertainty says little. Raise --temperature, "
+                "--cycles or --learning-rate."
+            )
+    return warnings
+
+
+def data_warnings(prepared: Prepared) -> list[str]:
+    task, paths, warnings = prepared.task, prepared.data.paths, []
+    if shared := shared_images(prepared.splits, task.pixels.digests):
+        named = [" = ".join(paths[rows]) for rows in shared]
+        count = "One image is" if len(shared) == 1 else f"{len(shared):,} images are"
+        warnings.append(
+            f"{count} in more than one split, which flatters the scores: {some_of(named)}."
+        )
+    if task.frozen and task.blueprint.architecture.family == "builtin":
+        warnings.append(
+            f"{task.blueprint.architecture.name} has no pretrained weights, so the head was "
+            "trained on random features. Use --train all."
+        )
+    return warnings

@@ -1,0 +1,40 @@
+"""A method: a function from a task to a trained model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import JsonValue
+from torch import Tensor
+
+from evenhand.core.blocks import Section
+from evenhand.core.finding import Finding
+from evenhand.core.options import Options
+from evenhand.vision.methods.task import Task
+from evenhand.vision.posterior.ensemble import Ensemble
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The trained model, with whatever the method has to tell the reader."""
+
+    model: Ensemble
+    stages: dict[str, Ensemble] = field(default_factory=dict)
+    """Models from along the way, to be scored beside the result."""
+    summary: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    metrics: dict[str, JsonValue] = field(default_factory=dict)
+    suspects: dict[str, Tensor] = field(default_factory=dict)
+    """Columns of suspects.csv, one value per row of the task. `conflict_score` is among them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    name: str
+    train: Callable[[Task, Any], Outcome]
+    """Called with the task and an instance of `options`."""
+    options: type[Options] = Options
+    """The method's own settings, which users give as `--options.NAME VALUE`."""
+    uses_groups: bool = False

@@ -1,0 +1,89 @@
+"""From listed images and settings to a task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import log
+from evenhand.vision.data.dataset import TRAIN, ImageSet
+from evenhand.vision.data.groups import named_columns, only, reported_attributes, training_groups
+from evenhand.vision.data.images import typical_size
+from evenhand.vision.data.pixels import decode_once
+from evenhand.vision.data.splits import Splits, class_indices, make_splits, training_classes
+from evenhand.vision.features import embed
+from evenhand.vision.methods.task import Frozen, Task
+from evenhand.vision.networks.catalogue import plan_network
+from evenhand.vision.settings import Settings
+from evenhand.vision.training.devices import choose_hardware, pick_device
+from evenhand.vision.training.inputs import FeatureInputs
+from evenhand.vision.training.recipe import choose_recipe, what_to_train
+from evenhand.vision.training.seeding import seeded
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The task, and what methods must not see: the test splits with their labels."""
+
+    task: Task
+    data: ImageSet
+    splits: Splits
+
+
+def prepare(
+    data: ImageSet, settings: Settings, module: nn.Module | None = None, head: str | None = None
+) -> Prepared:
+    # Whatever can be refused quickly is refused before the images are decoded.
+    classes = training_classes(data)
+    class_indices(data, classes)
+    named_columns(data, settings.groups)
+    device = pick_device(settings.device)
+    typical = typical_size(data.images, data.rows(TRAIN))
+    with seeded(torch.device("cpu"), settings.seed, "backbone"):
+        blueprint = plan_network(settings, typical, len(classes), module, head)
+        trained = what_to_train(settings, blueprint, device)
+        network = blueprint.new() if trained == "head" else None
+    if network is not None and not isinstance(network.head, nn.Linear):
+        raise EvenhandError(
+            f"--train head needs a network that ends in a linear layer, and "
+            f"{blueprint.architecture.name} does not. Use --train all."
+        )
+    height, width = blueprint.preprocessing.size
+    log.info(
+        "Training %s of %s on %s, at %d x %d pixels (--train %s).",
+        *("only a new head" if network else "every layer", blueprint.architecture.name),
+        *(device.type, height, width, trained),
+    )
+
+    pixels = decode_once(data.images, (height, width))
+    splits = make_splits(
+        data, pixels, validation_share=settings.validation_share, seed=settings.seed
+    )
+    recipe = choose_recipe(settings, blueprint, trained, len(splits.train))
+    known = np.union1d(splits.train, splits.validation)
+    labels = torch.full((len(data),), -1)
+    labels[known] = torch.from_numpy(splits.labels[known])
+    train = torch.from_numpy(splits.train)
+    frozen = None
+    if network is not None:
+        features = embed(network.backbone, blueprint, pixels, device)
+        frozen = Frozen(backbone=network.backbone, inputs=FeatureInputs(features, train, device))
+    task = Task(
+        classes=classes,
+        labels=labels,
+        train=train,
+        validation=torch.from_numpy(splits.validation),
+        groups=training_groups(data, settings.groups, known),
+        attributes={
+            name: only(column, known) for name, column in reported_attributes(data).items()
+        },
+        settings=settings,
+        recipe=recipe,
+        blueprint=blueprint,
+        pixels=pixels,
+        hardware=choose_hardware(device, settings.precision, whole_network=frozen is None),
+        frozen=frozen,
+    )
+    return Prepared(task, data, splits)

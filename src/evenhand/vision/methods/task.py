@@ -1,0 +1,231 @@
+"""What a method is given: the data, and the means to train and to score networks on it."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evenhand.core.errors import EvenhandError
+from evenhand.vision.data.groups import Groups
+from evenhand.vision.data.pixels import Pixels
+from evenhand.vision.features import extract
+from evenhand.vision.networks.architecture import Blueprint
+from evenhand.vision.networks.network import Network
+from evenhand.vision.posterior.ensemble import Ensemble
+from evenhand.vision.posterior.schedule import CyclicalSchedule
+from evenhand.vision.settings import Settings
+from evenhand.vision.training.augmentation import AUGMENTATIONS, Augment
+from evenhand.vision.training.devices import Hardware
+from evenhand.vision.training.inputs import FeatureInputs, ImageInputs
+from evenhand.vision.training.loop import Curve, Training, train
+from evenhand.vision.training.objective import Objective
+from evenhand.vision.training.plan import Descent, Plan, Sampling
+from evenhand.vision.training.recipe import Recipe, choose_recipe
+from evenhand.vision.training.seeding import seeded
+
+Score = Callable[[Tensor], float]
+"""From the validation images' logits (N, K) to a figure where more is better."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frozen:
+    """A backbone that is not trained, with its features for every row."""
+
+    backbone: nn.Module
+    inputs: FeatureInputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """Rows number the images. Test rows have the label -1, so no method can learn from them.
+
+    Where only a head is trained, networks take features in place of images. A method need not
+    know: `fit`, `sample`, `features` and `logits` work alike in both cases.
+    """
+
+    classes: list[str]
+    labels: Tensor
+    train: Tensor
+    validation: Tensor
+    groups: Groups | None
+    attributes: dict[str, np.ndarray]
+    settings: Settings
+    recipe: Recipe
+    blueprint: Blueprint
+    pixels: Pixels
+    hardware: Hardware
+    frozen: Frozen | None
+    curves: dict[str, Curve] = field(default_factory=dict)
+
+    @cached_property
+    def baseline(self) -> Ensemble:
+        """Plain training, done once however many ask for it."""
+        return self.fit("baseline")
+
+    @cached_property
+    def posterior(self) -> Ensemble:
+        """The plain posterior, sampled once however many ask for it."""
+        return self.sample("posterior")
+
+    def new_network(self, name: str) -> Network:
+        """An untrained network. The name and the seed fix its weights."""
+        with seeded(torch.device("cpu"), self.settings.seed, name, "weights"):
+            if self.frozen is None:
+                return self.blueprint.new()
+            width = self.frozen.inputs.features.shape[1]
+            return Network(nn.Identity(), nn.Linear(width, len(self.classes)))
+
+    def fit(
+        self,
+        name: str,
+        objective: Objective | None = None,
+        *,
+        rows: Tensor | None = None,
+        epochs: int | None = None,
+        epoch_size: int | None = None,
+        start: Network | None = None,
+        augment: Augment | None = None,
+        score: Score | None = None,
+        keep_best: bool = True,
+    ) -> Ensemble:
+        """Train one network, and keep its best epoch by `score` (by default, accuracy).
+
+        Every training of a run needs a name of its own. `augment` follows the recipe's own.
+        """
+        plan = Descent(
+            epochs=epochs or self.recipe.epochs,
+            batch_size=self.recipe.batch_size,
+            learning_rate=self.recipe.learning_rate,
+            weight_decay=self.recipe.weight_decay,
+            optimizer=self.settings.optimizer,
+            keeps_best=keep_best,
+        )
+        return self._run(name, objective, plan, rows, epoch_size, start, augment, score)
+
+    def sample(
+        self,
+        name: str,
+        objective: Objective | None = None,
+        *,
+        rows: Tensor | None = None,
+        epoch_size: int | None = None,
+        start: Network | None = None,
+        augment: Augment | None = None,
+    ) -> Ensemble:
+        """Sample the posterior of the objective with the cyclical schedule."""
+        if self.settings.optimizer != "sgd":
+            raise EvenhandError(
+                f"--optimizer {self.settings.optimizer} cannot sample a posterior. Leave it out, "
+                "or choose a method that trains one network, such as erm."
+            )
+        schedule = CyclicalSchedule(
+            peak=self.recipe.learning_rate,
+            cycles=self.settings.cycles,
+            epochs_per_cycle=self.recipe.epochs_per_cycle,
+            samples_per_cycle=self.settings.samples_per_cycle,
+        )
+        plan = Sampling(
+            schedule=schedule,
+            batch_size=self.recipe.batch_size,
+            weight_decay=self.recipe.weight_decay,
+            friction=self.settings.friction,
+            temperature=self.recipe.temperature,
+        )
+        return self._run(name, objective, plan, rows, epoch_size, start, augment, None)
+
+    def features(self, model: Ensemble, rows: Tensor) -> Tensor:
+        """What the model's heads see, on the CPU: (1 or M, rows, D)."""
+        if self.frozen is not None:
+            return self.frozen.inputs.take(rows)[None].cpu()
+        images = ImageInputs(self.pixels, self.hardware.device)
+        return torch.stack([extract(part, images, rows, "Scoring") for part in model.backbones])
+
+    @torch.no_grad()
+    def logits(self, model: Ensemble, rows: Tensor) -> Tensor:
+        """Every member's logits, on the CPU: (M, rows, K)."""
+        return model.heads(self.features(model, rows))
+
+    def adjusted(self, **recipe: float | str) -> Self:
+        """The same task with other values in its recipe, such as `learning_rate`."""
+        return replace(self, recipe=Recipe.model_validate(dict(self.recipe) | recipe))
+
+    def freezing(self, model: Ensemble) -> Self:
+        """The task of training a new head on the model's first backbone."""
+        self.require_head(model)
+        if self.frozen is not None:
+            return self
+        rows = torch.cat([self.train, self.validation])
+        backbone = model.backbones[0]
+        known = extract(backbone, ImageInputs(self.pixels, self.hardware.device), rows, "Scoring")
+        features = torch.zeros(len(self.labels), known.shape[1]).index_copy_(0, rows, known)
+        inputs = FeatureInputs(features, self.train, self.hardware.device)
+        defaults = Settings(effort=self.settings.effort, cycles=self.settings.cycles)
+        defaults = defaults.model_copy(
+            update={"samples_per_cycle": self.settings.samples_per_cycle}
+        )
+        return replace(
+            self,
+            frozen=Frozen(backbone=backbone, inputs=inputs),
+            recipe=choose_recipe(defaults, self.blueprint, "head", len(self.train)),
+            hardware=replace(self.hardware, mixed_precision=False),
+        )
+
+    def on_images(self, model: Ensemble) -> Ensemble:
+        """The model as it is stored: a head gets its frozen backbone back."""
+        if self.frozen is None:
+            return model
+        weight, bias = self.frozen.inputs.head_for_raw_features(*self.require_head(model))
+        return Ensemble([self.frozen.backbone], weight, bias)
+
+    def require_head(self, model: Ensemble) -> tuple[Tensor, Tensor]:
+        """The members' weights (M, K, D) and biases (M, K)."""
+        if model.weight is None or model.bias is None:
+            raise EvenhandError(
+                f"--method {self.settings.method} works on a network's last linear layer, and "
+                f"{self.blueprint.architecture.name} does not end in one. Choose another method."
+            )
+        return model.weight.detach(), model.bias.detach()
+
+    def accuracy(self, logits: Tensor) -> float:
+        """Plain accuracy of the validation images' logits."""
+        return float((logits.argmax(-1) == self.labels[self.validation]).double().mean())
+
+    def _run(
+        self,
+        name: str,
+        objective: Objective | None,
+        plan: Plan,
+        rows: Tensor | None,
+        epoch_size: int | None,
+        start: Network | None,
+        augment: Augment | None,
+        score: Score | None,
+    ) -> Ensemble:
+        rows = self.train if rows is None else rows
+
+        def validate(network: Network) -> float:
+            alone = Ensemble.of([network])
+            return (score or self.accuracy)(self.logits(alone, self.validation)[0])
+
+        device = self.hardware.device
+        training = Training(
+            name=name,
+            seed=self.settings.seed,
+            network=self.new_network(name) if start is None else copy.deepcopy(start),
+            objective=objective or Objective(),
+            plan=plan,
+            inputs=self.frozen.inputs if self.frozen else ImageInputs(self.pixels, device),
+            labels=self.labels,
+            rows=rows,
+            epoch_size=epoch_size or len(rows),
+            augments=[step for step in (AUGMENTATIONS[self.recipe.augment], augment) if step],
+            validate=validate,
+            hardware=self.hardware,
+        )
+        members, self.curves[name] = train(training)
+        return Ensemble.of(members)

@@ -1,0 +1,123 @@
+"""A stored model applied to images, which are decoded as they stream past."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import progress
+from evenhand.tables.writing import write_csv
+from evenhand.vision.data.dataset import ImageSet, text_array
+from evenhand.vision.data.decoding import Size
+from evenhand.vision.data.images import decoded_chunks
+from evenhand.vision.networks.folding import for_inference
+from evenhand.vision.posterior.ensemble import Ensemble
+from evenhand.vision.posterior.uncertainty import mutual_information, sigma_of
+from evenhand.vision.training.inputs import as_batch, inference_batch
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One entry per readable image, in the order given."""
+
+    classes: list[str]
+    paths: np.ndarray
+    prediction: np.ndarray
+    """The class's name."""
+    confidence: np.ndarray
+    """The members' mean probability for it."""
+    uncertainty: np.ndarray | None
+    """The members' spread for it (the paper's sigma), or `None` for a model of one member."""
+    mutual_information: np.ndarray | None
+    probabilities: np.ndarray
+    """One column per class."""
+    skipped: dict[str, str]
+    """Why each broken image could not be read."""
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def save(self, path: str | Path) -> None:
+        def rounded(values: np.ndarray | None) -> list[float | None]:
+            return [None] * len(self) if values is None else [float(f"{v:.7g}") for v in values]
+
+        per_class = zip(self.classes, self.probabilities.T, strict=True)
+        columns = {
+            "path": list(self.paths),
+            "prediction": list(self.prediction),
+            "confidence": rounded(self.confidence),
+            "uncertainty": rounded(self.uncertainty),
+        }
+        write_csv(path, columns | {f"p_{name}": rounded(values) for name, values in per_class})
+
+
+def summarise(
+    members: Tensor, classes: list[str], paths: np.ndarray, skipped: dict[str, str]
+) -> Predictions:
+    """From the members' probabilities (M, N, K)."""
+    mean = members.mean(0)
+    confidence, chosen = mean.max(1)
+    several = len(members) > 1
+    return Predictions(
+        classes=classes,
+        paths=paths,
+        prediction=text_array(classes)[chosen.numpy()],
+        confidence=confidence.numpy(),
+        uncertainty=sigma_of(members, chosen).numpy() if several else None,
+        mutual_information=mutual_information(members).numpy() if several else None,
+        probabilities=mean.numpy(),
+        skipped=skipped,
+    )
+
+
+@torch.no_grad()
+def stream(
+    models: Sequence[Ensemble],
+    images: ImageSet,
+    rows: Sequence[int],
+    size: Size,
+    device: torch.device,
+) -> tuple[list[Tensor], dict[int, str]]:
+    """Each model's probabilities (M, readable rows, K), and why each other row is broken."""
+    backbones = {part: part.to(device).eval() for model in models for part in model.backbones}
+    batch_size, broken, done = inference_batch(size, device), {}, 0
+    results: list[Tensor] = []
+    with (
+        progress("Predicting", len(rows)) as advance,
+        closing(decoded_chunks(images.images, size, rows)) as chunks,
+    ):
+        for good, failed in chunks:
+            broken |= failed
+            if len(good) and not done and len(rows) > 4 * batch_size:
+                example = as_batch(good[:2], device)
+                backbones = {key: for_inference(part, example) for key, part in backbones.items()}
+            for start in range(0, len(good), batch_size):
+                batch = as_batch(good[start : start + batch_size], device)
+                found = _probabilities(models, backbones, batch)
+                results = results or [torch.empty(len(p), len(rows), p.shape[2]) for p in found]
+                for result, part in zip(results, found, strict=True):
+                    result[:, done : done + len(batch)] = part
+                done += len(batch)
+            advance(len(good) + len(failed))
+    if not done:
+        row, reason = next(iter(broken.items()))
+        raise EvenhandError(f"No image could be read. The first, {images.paths[row]}: {reason}.")
+    return [result[:, :done] for result in results], broken
+
+
+def _probabilities(
+    models: Sequence[Ensemble], backbones: dict[nn.Module, nn.Module], batch: Tensor
+) -> list[Tensor]:
+    features = {key: backbone(batch) for key, backbone in backbones.items()}
+    found = []
+    for model in models:
+        own = torch.stack([features[part] for part in model.backbones])
+        found.append(
+            model.heads(own.to(own.device if model.weight is None else model.weight.device))
+        )
+    return [logits.softmax(-1) for logits in found]

@@ -1,0 +1,37 @@
+"""run.json: what a run did, and all that is needed to build its model again."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from evenhand.core.record import Record
+from evenhand.vision.networks.architecture import Architecture
+from evenhand.vision.networks.network import Preprocessing
+
+FORMAT_VERSION = 1
+
+
+class Shape(Record):
+    members: int
+    backbones: int
+    """0 for a baseline that shares the model's."""
+
+
+class RunRecord(Record):
+    format_version: Literal[1] = 1
+    method: str
+    seed: int
+    classes: list[str]
+    architecture: Architecture
+    preprocessing: Preprocessing
+    model: Shape
+    baseline: Shape | None
+    usual_values: dict[str, dict[str, str]]
+    """Per attribute, each class's most common value in training."""
+    settings: dict[str, JsonValue]
+    """As they were given. They are a record, and loading does not depend on them."""
+    recipe: dict[str, JsonValue]
+    data_fingerprint: str
+    versions: dict[str, str]
+    timings: dict[str, float]
+    """In seconds."""

@@ -1,0 +1,121 @@
+"""A finished run: its model, its report, and what can be done with them."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from evenhand.core.progress import log
+from evenhand.core.provenance import versions_line
+from evenhand.core.report import Report
+from evenhand.vision.data.dataset import TRAIN
+from evenhand.vision.data.groups import reported_attributes
+from evenhand.vision.data.sources import open_data, open_images
+from evenhand.vision.data.splits import class_indices
+from evenhand.vision.evaluation.comparison import BASELINE, Comparison
+from evenhand.vision.evaluation.report import scores_report, skipped_images, skipped_warning
+from evenhand.vision.runs import folder
+from evenhand.vision.runs.prediction import Predictions, stream, summarise
+from evenhand.vision.runs.record import RunRecord
+from evenhand.vision.runs.weights import Models, read_weights
+from evenhand.vision.training.devices import pick_device
+
+
+class Run:
+    """What `debias` and `load` return."""
+
+    def __init__(self, path: Path, record: RunRecord, models: Models) -> None:
+        self.path = path
+        self._record, self._models = record, models
+        self._report_file = path.resolve() / folder.REPORT_DATA
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._record.classes)
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """The height and width to which images are resized."""
+        return self._record.preprocessing.size
+
+    @property
+    def module(self) -> nn.Module:
+        """Maps RGB images (N, 3, height, width) in [0, 1] to log-probabilities (N, classes)."""
+        return self._models.model.cpu()
+
+    @cached_property
+    def report(self) -> Report:
+        return Report.load(self._report_file)
+
+    def predict(self, images: Any, *, device: str = "auto") -> Predictions:
+        """`images` is a folder, a file, a manifest, a list of paths, or images in memory."""
+        listed = open_images(images)
+        for note in listed.notes:
+            log.info("%s", note)
+        rows = range(len(listed))
+        [members], broken = stream(
+            [self._models.model], listed, rows, self.image_size, pick_device(device)
+        )
+        if skipped := skipped_images(listed, broken):
+            log.warning("%s", skipped_warning(skipped))
+        return summarise(members, self.classes, np.delete(listed.paths, list(broken)), skipped)
+
+    def evaluate(
+        self, data: Any, *, groups: str | Sequence[str] = (), device: str = "auto"
+    ) -> Report:
+        """Score the test splits of `data` or, where it has none, each split that it has.
+
+        By default, every attribute with few enough values is reported as a group.
+        """
+        listed, record = open_data(data), self._record
+        columns = reported_attributes(listed, [groups] if isinstance(groups, str) else groups)
+        present = sorted(set(listed.splits), reverse=True)
+        splits = listed.test_splits or present
+        rows = np.flatnonzero(np.isin(listed.splits, splits))
+        labels = class_indices(listed, self.classes, rows)
+        models = {BASELINE: self._models.baseline, record.method: self._models.model}
+        stored = {name: model for name, model in models.items() if model is not None}
+        found, broken = stream(
+            list(stored.values()), listed, rows.tolist(), self.image_size, pick_device(device)
+        )
+        good = np.setdiff1d(rows, list(broken))
+        comparisons = [
+            Comparison(
+                split="given" if present == [TRAIN] else split,
+                classes=self.classes,
+                labels=labels[good[chosen]],
+                probabilities={
+                    name: part[:, chosen] for name, part in zip(stored, found, strict=True)
+                },
+                columns={name: column[good[chosen]] for name, column in columns.items()},
+                usual=record.usual_values,
+            )
+            for split in splits
+            if (chosen := np.flatnonzero(listed.splits[good] == split)).size
+        ]
+        report = scores_report(
+            f"Evaluation of {self.path}", comparisons, listed, broken, len(listed)
+        )
+        if others := len(listed) - len(rows):
+            left_out = report.rows.left_out | {"not in a test split": others}
+            counted = report.rows.model_copy(update={"used": len(good), "left_out": left_out})
+            report = report.model_copy(update={"rows": counted})
+        provenance = {
+            "Run": f"{self.path} ({record.method}, {record.architecture.name}, seed {record.seed})",
+            "Data": os.fspath(data) if isinstance(data, str | os.PathLike) else "in memory",
+            "Versions": versions_line("torch", "timm"),
+        }
+        return report.model_copy(update={"provenance": provenance | report.provenance})
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, method={self._record.method!r})"
+
+
+def load(path: str | Path, *, module: nn.Module | None = None) -> Run:
+    """Open a run folder. If it trained your own network, pass that network as `module`."""
+    record = folder.read_record(Path(path))
+    return Run(Path(path), record, read_weights(Path(path) / folder.WEIGHTS, record, module))
