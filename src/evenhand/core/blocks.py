@@ -31,6 +31,8 @@ class Table(Record):
     columns: list[Column]
     rows: list[list[Cell]]
     caption: str = ""
+    text_only: bool = False
+    """Leave it off the page, as where a chart there already gives its numbers."""
 
 
 class IntervalRow(Record):

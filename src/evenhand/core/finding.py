@@ -26,6 +26,8 @@ class Finding(Record):
     feature: str | None = None
     model: str | None = None
     """Which model, where a report compares several."""
+    positive: str | None = None
+    """The class counted as positive, where a label has more than two."""
     neutral: float | None = None
     tolerance: float | None = None
     rows_to_settle: int | None = None

@@ -1,6 +1,7 @@
 """Intervals from counts. They need no scipy, which keeps a table command's start quick."""
 
 import math
+from functools import cache
 from statistics import NormalDist
 
 from evenhand.core.estimate import Estimate
@@ -8,7 +9,8 @@ from evenhand.core.estimate import Estimate
 ALPHA = 0.05
 
 
-def critical_z(comparisons: int = 1) -> float:
+@cache
+def critical_z(comparisons: float = 1) -> float:
     """The two-sided normal quantile for 5% error over all comparisons (Bonferroni)."""
     return NormalDist().inv_cdf(1 - ALPHA / (2 * max(comparisons, 1)))
 
@@ -21,6 +23,34 @@ def wilson(share: float, size: float, z: float) -> tuple[float, float]:
     low = 0.0 if share <= 0 else (centre - spread) / scale
     high = 1.0 if share >= 1 else (centre + spread) / scale
     return low, high
+
+
+def far_tails(share: float, size: float, z: float) -> tuple[float, float]:
+    """Wilson's interval, widened wherever the likelihood ratio's reaches further.
+
+    Far out in the tails, where a corrected interval lies, Wilson's is much too short for a rare
+    event in a few rows: it would take one error in one row as proof of a rate above 7%.
+    """
+    low, high = wilson(share, size, z)
+    limit = z * z / (2 * size)
+    return _likely_floor(share, low, limit), 1 - _likely_floor(1 - share, 1 - high, limit)
+
+
+def _likely_floor(share: float, start: float, limit: float) -> float:
+    """The rate under `start` at which the divergence from `share` reaches `limit`, if any."""
+    if start <= 0 or start >= share:
+        return max(start, 0.0)
+    rate = start
+    for step in range(50):  # Newton's method on the logarithm, where the divergence is convex.
+        divergence = share * math.log(share / rate)
+        if share < 1:
+            divergence += (1 - share) * (math.log1p(-share) - math.log1p(-rate))
+        if (step == 0 and divergence >= limit) or abs(divergence - limit) < 1e-9 * limit:
+            break
+        rate *= math.exp((divergence - limit) * (1 - rate) / (share - rate))
+        if rate < 1e-300:
+            return 0.0
+    return rate
 
 
 def proportion(
@@ -54,6 +84,23 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
         low=gap - math.hypot(first.value - first.low, second.high - second.value),
         high=gap + math.hypot(first.high - first.value, second.value - second.low),
     )
+
+
+def quotient(top: Estimate, bottom: Estimate) -> Estimate:
+    """The ratio of two independent rates (MOVER-R, Donner and Zou 2012)."""
+    a, a_low, a_high = top.value or 0, top.low or 0, top.high or 0
+    b, b_low, b_high = bottom.value or 0, bottom.low or 0, bottom.high or 0
+    if top.value is None or b == 0:
+        return Estimate.undefined("The reference group's rate is zero, so there is no ratio.")
+
+    def root(a_end: float, b_end: float) -> float:
+        product = a_end * (2 * a - a_end) * b_end * (2 * b - b_end)
+        return a * b + math.sqrt(max((a * b) ** 2 - product, 0))
+
+    # The lower end is rationalised, which avoids 0/0 when b_high is twice b.
+    low = a_low * (2 * a - a_low) / root(a_low, b_high) if a else 0.0
+    high = root(a_high, b_low) / (b_low * (2 * b - b_low)) if b_low > 1e-100 else None
+    return Estimate(value=a / b, low=low, high=high)
 
 
 def paired_difference(

@@ -39,7 +39,8 @@ def subject(finding: Finding) -> str:
     who = ": ".join(part for part in (finding.attribute, finding.group) if part)
     if finding.reference:
         who = f"{who} vs {finding.reference}".strip()
-    return " · ".join(part for part in (finding.model, finding.feature, who) if part)
+    one_class = finding.positive and f"class {finding.positive}"
+    return " · ".join(part for part in (finding.model, one_class, finding.feature, who) if part)
 
 
 def summary_names_subject(finding: Finding) -> bool:

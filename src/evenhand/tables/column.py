@@ -84,6 +84,10 @@ def coded(column: Column) -> Coded:
     return Coded(codes, [as_text(value) for value in values])
 
 
+def taken(column: Column, rows: np.ndarray | slice) -> Column:
+    return Coded(column.codes[rows], column.values) if isinstance(column, Coded) else column[rows]
+
+
 def distinct(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct values, and each row's place among them."""
     if array.dtype.kind in "iu" and len(array) and int(array.max()) - int(array.min()) < 1 << 22:

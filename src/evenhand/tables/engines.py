@@ -18,6 +18,8 @@ _NUMBERS = {"FLOAT", "DOUBLE", *_INTEGERS, *(f"U{name}" for name in _INTEGERS)}
 class Engine(Source):
     types: dict[str, str]
     """Each column's SQL type, in capitals."""
+    remote = False
+    """Whether the rows are on other machines."""
 
     @abstractmethod
     def quoted(self, name: str) -> str: ...
@@ -75,6 +77,8 @@ class DuckRelation(Engine):
 
 
 class SparkFrame(Engine):
+    remote = True
+
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         super().__init__(frame.columns, options)
         self.frame = frame

@@ -152,7 +152,8 @@ class RecordFile(DuckRelation):
             empty += f" OR c1 = {_literal(header.cells[1])}"
         return rows.filter(
             f"CASE WHEN CASE WHEN c0 IS NULL OR trim(c0) = '' THEN {empty} "
-            f"ELSE lower(trim(c0, ' \ufeff')) IN ({suspects}) END THEN error('not data') ELSE true END"
+            f"ELSE lower(trim(c0, ' \ufeff')) IN ({suspects}) END "
+            "THEN error('not data') ELSE true END"
         )
 
     def _tidy_copy(self, notes: list[str]) -> Any:

@@ -63,7 +63,9 @@ class GroupColumn:
 
 def parse_spec(spec: str, columns: Collection[str]) -> list[GroupColumn]:
     """Split `race+age:25,45` into its parts. A column's exact name is never split."""
-    if spec in columns or (spec.rpartition(":")[0] in columns and "+" not in spec.rpartition(":")[2]):
+    if spec in columns or (
+        spec.rpartition(":")[0] in columns and "+" not in spec.rpartition(":")[2]
+    ):
         return [_parse_part(spec, columns)]
     return [_parse_part(part.strip(), columns) for part in spec.split("+")]
 

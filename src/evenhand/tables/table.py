@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.core.errors import EvenhandError, unknown_name
 from evenhand.tables import groups as grouping
-from evenhand.tables.column import Coded, Column, as_text, coded
+from evenhand.tables.column import Coded, Column, as_text, coded, taken
 from evenhand.tables.groups import GroupColumn, Groups
 from evenhand.tables.labels import Labels, listing, to_binary, to_classes
 from evenhand.tables.numbers import find_mark, parse_number
@@ -64,6 +64,10 @@ class Table:
             digest.update("\0".join([name, *self.text(name), ""]).encode(errors="replace"))
         return digest.hexdigest()
 
+    def head(self, rows: int) -> "Table":
+        columns = {name: taken(column, slice(rows)) for name, column in self._columns.items()}
+        return Table(self._source, columns)
+
     def line(self, row: int) -> str:
         """Where the user finds the row with this index: `line 21`, or `row 20` in a frame."""
         return self._source.place(int(row))
@@ -73,13 +77,13 @@ class Table:
         column = self._coded(name)
         return column.spread(column.values, object)
 
-    def numbers(self, name: str) -> np.ndarray:
+    def numbers(self, name: str, *, mark: str | None = None) -> np.ndarray:
         """The column as float64, with NaN for a missing value. Anything else is an error."""
-        return self._floats(name).astype(np.float64)
+        return self.floats(name, mark=mark).astype(np.float64)
 
     def at_least(self, name: str, threshold: float) -> np.ndarray:
         """Which numbers reach the threshold, compared in the precision in which they are held."""
-        values = self._floats(name)
+        values = self.floats(name)
         return values >= values.dtype.type(threshold)
 
     def is_numeric(self, name: str) -> bool:
@@ -131,7 +135,7 @@ class Table:
     def groups_of(self, part: GroupColumn) -> Groups:
         name = part.column
         if edges := self.edges(part):
-            return grouping.by_range(name, self._floats(name), edges)
+            return grouping.by_range(name, self.floats(name), edges)
         groups = grouping.by_text(name, self._coded(name), self._rows)
         folded = [" ".join(group.casefold().split()) for group in groups.names]
         alike = [g for g, key in zip(groups.names, folded, strict=True) if folded.count(key) > 1]
@@ -154,7 +158,7 @@ class Table:
                 f"{name} holds many numbers, so it was cut into quartiles. Write {name}:25,45 to "
                 f"choose the edges, or {name}:text to keep each value as a group."
             )
-        return grouping.quantile_edges(self._floats(name), self.repeats, part.quantiles or 4)
+        return grouping.quantile_edges(self.floats(name), self.repeats, part.quantiles or 4)
 
     def decimal_mark(self, name: str) -> str:
         column, options = self._column(name), self._source.options
@@ -187,10 +191,11 @@ class Table:
     def _coded(self, name: str) -> Coded:
         return coded(self._column(name)).without(self._source.options.missing)
 
-    def _floats(self, name: str) -> np.ndarray:
+    def floats(self, name: str, *, mark: str | None = None) -> np.ndarray:
+        """The numbers in the precision in which they are held. The array is not a copy."""
         column = self._column(name)
         if isinstance(column, Coded):
-            values = self._parsed(name, self._coded(name))
+            values = self._parsed(name, self._coded(name), mark or self.decimal_mark(name))
         else:
             values = column if column.dtype.kind == "f" else column.astype(np.float64)
         for marker in self._source.options.missing:
@@ -200,8 +205,7 @@ class Table:
             raise self._not_a_number(name, as_text(values[np.isinf(values)][0]))
         return values
 
-    def _parsed(self, name: str, column: Coded) -> np.ndarray:
-        mark = self.decimal_mark(name)
+    def _parsed(self, name: str, column: Coded, mark: str) -> np.ndarray:
         numbers = [parse_number(text, mark) for text in column.values]
         if None in numbers:
             raise self._not_a_number(name, column.values[numbers.index(None)])

@@ -4,26 +4,20 @@ from pathlib import Path
 
 from evenhand.core.report import Report
 from evenhand.workflows.assess.project import Project
+from evenhand.workflows.audit import audit_table
+from evenhand.workflows.audit.options import AuditOptions
 from evenhand.workflows.checks.data import TableData
 
 
 def audit_decisions(plan: Project, data: TableData, *, widen: int) -> Report:
-    from evenhand.workflows.audit import audit
-
-    options = data.options
-    return audit(
-        data.sample.table.name,
-        label=options.label,
-        groups=list(options.groups),
-        prediction=options.prediction,
-        score=options.score,
-        threshold=options.threshold,
-        positive=options.positive,
-        favorable=plan.overall.favorable,
-        reference=data.reference,
-        tolerance=options.tolerance,
-        **data.sample.reading.model_dump(),
-    )
+    shared = {"label", "groups", "prediction", "score", "threshold", "positive", "tolerance"}
+    settings = data.options.model_dump(include=shared, exclude_none=True) | {
+        "favorable": plan.overall.favorable,
+        "features": plan.overall.similar,
+        "reference": data.reference,
+    }
+    options = AuditOptions.checked(settings, where=str(plan.path))
+    return audit_table(data.sample.table.name, options, data.sample.reading, widen=widen)
 
 
 def read_run(folder: Path) -> Report:

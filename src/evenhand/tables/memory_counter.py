@@ -1,0 +1,81 @@
+"""Counting the rows of a table that is held in memory."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from evenhand.tables.column import Coded, Column, distinct, taken
+from evenhand.tables.counts import CellTable, Counts, Request, bin_of, negative_weight, number_in
+from evenhand.tables.groups import GroupColumn
+from evenhand.tables.source import Source
+from evenhand.tables.table import Table
+
+_WIDEST_KEY = 1 << 40
+
+
+class MemoryCounter:
+    def __init__(self, source: Source, columns: dict[str, Column]) -> None:
+        self._source, self._columns = source, columns
+        self.sample = Table(source, columns)
+
+    def edges(self, part: GroupColumn) -> tuple[float, ...]:
+        return self.sample.edges(part)
+
+    def count(self, request: Request) -> Counts:
+        table = self.sample
+        exact = {name: self._columns[name] for name in request.exact}
+        bins = {name: bin_of(table.floats(name), edges) for name, edges in request.cut.items()}
+        keys = {
+            name: grid.keys(table.numbers(name), table.at_least(name, grid.threshold))
+            for name, grid in request.scores.items()
+        }
+        blank = {name: np.isnan(table.floats(name)) for name in request.filled}
+        parts = [*map(_codes, exact.values()), *bins.values(), *keys.values(), *blank.values()]
+        weights = None if request.weight is None else self._weights(request.weight)
+        if weights is not None:
+            parts.append((weights == 0) + 2 * np.isnan(weights))
+        cells = _cells(parts)
+        repeats = np.bincount(cells)
+        example = np.empty(len(repeats), np.intp)
+        example[cells] = np.arange(len(cells))
+
+        columns = {name: taken(column, example) for name, column in exact.items()}
+        columns |= {name: number_in(bins[name][example], request.cut[name]) for name in bins}
+        return Counts(
+            table=CellTable(self._source, columns, repeats, table.where),
+            scores={name: request.scores[name].scores(keys[name][example]) for name in keys},
+            blank={name: rows[example] for name, rows in blank.items()},
+            weight=repeats if weights is None else np.bincount(cells, weights),
+            squares=repeats if weights is None else np.bincount(cells, weights * weights),
+        )
+
+    def _weights(self, name: str) -> np.ndarray:
+        weights = self.sample.numbers(name)
+        if (negative := weights < 0).any():
+            line = self.sample.line(int(negative.argmax()))
+            raise negative_weight(name, f"{line} of {self.sample.name}")
+        return weights
+
+
+def _codes(column: Column) -> np.ndarray:
+    if isinstance(column, Coded):
+        return column.codes
+    small = column.dtype.kind in "iu" and column.min() >= 0 and column.max() < 1 << 10
+    return column if small else distinct(column)[1]
+
+
+def _cells(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Number the combinations of small whole numbers that occur, from 0."""
+    first, *others = parts
+    combined, span = first.astype(np.intp), int(first.max()) + 1
+    for part in others:
+        least = int(part.min())
+        width = int(part.max()) - least + 1
+        if span * width > _WIDEST_KEY:
+            seen, combined = distinct(combined)
+            span = len(seen)
+        combined *= width
+        np.add(combined, part, out=combined, casting="unsafe")
+        combined -= least
+        span *= width
+    return distinct(combined)[1]

@@ -1,0 +1,65 @@
+"""The command that repeats an audit, and those that try to remedy its findings."""
+
+import shlex
+from collections.abc import Iterable
+from typing import get_args
+
+from evenhand.core.finding import Finding
+from evenhand.tables.column import as_text
+from evenhand.tables.options import ReadOptions, flag_words
+from evenhand.workflows.audit.options import AuditOptions
+from evenhand.workflows.audit.views import View
+from evenhand.workflows.mitigate.options import Criterion
+
+_FLAG_OF = {"groups": "group", "features": "feature", "criteria": "criterion"}
+
+
+def audit_command(path: str, options: AuditOptions, reading: ReadOptions) -> str:
+    flags = []
+    for name, given in options.model_dump(exclude_defaults=True).items():
+        if name == "tolerances":
+            flags += [("tolerance", f"{criterion}={value}") for criterion, value in given.items()]
+        else:
+            values = given if isinstance(given, tuple) else [given]
+            flags += [(_FLAG_OF.get(name, name), value) for value in values]
+    return _command("audit", path, flags, reading)
+
+
+def with_remedy(
+    finding: Finding, view: View, path: str, options: AuditOptions, reading: ReadOptions
+) -> Finding:
+    """Add the `mitigate` command, where that has a criterion for the finding."""
+    criterion, population = finding.kind.removeprefix("model."), view.population
+    model, labels = population.model, population.labels
+    if finding.verdict != "biased" or criterion not in get_args(Criterion):
+        return finding
+    singles = {groups.attribute: groups.spec for groups in population.singles}
+    specs = {groups.attribute: groups.spec for groups in population.groups}
+    attribute = str(finding.attribute)
+    spec = specs.get(attribute) or "+".join(singles.get(n, n) for n in attribute.split("+"))
+    if not population.two_valued or options.label in (model.column, *singles):
+        return finding
+    tolerance = options.judged.get(criterion, options.tolerance)
+    flags = {
+        "label": options.label,
+        "prediction" if model.threshold is None else "score": model.column,
+        "threshold": model.threshold,
+        "positive": options.positive and labels.classes[1],
+        "favorable": options.favorable,
+        "weight": options.weight,
+        "group": spec,
+        "criterion": criterion,
+        "tolerance": None if tolerance == 0.05 else tolerance,
+        "out": "remedy.json",
+    }
+    command = _command("mitigate", path, flags.items(), reading)
+    return finding.model_copy(update={"command": command})
+
+
+def _command(
+    name: str, path: str, flags: Iterable[tuple[str, object]], reading: ReadOptions
+) -> str:
+    given = [(f"--{flag}", as_text(value)) for flag, value in flags if value is not None]
+    words = [word for flag, value in given for word in flag_words(flag, value)]
+    path = f"./{path}" if path.startswith("-") else path
+    return shlex.join(["evenhand", name, path, *words, *reading.flags()])

@@ -1,0 +1,163 @@
+"""The sections that give every group's counts and rates, and chart the gaps."""
+
+from collections.abc import Sequence
+
+from evenhand.checks.evidence import CHART_ROWS, verdict_chart
+from evenhand.checks.model.confusion import RATES
+from evenhand.checks.model.subgroups import MEASURE
+from evenhand.core.blocks import Block, Cell, Column, IntervalChart, IntervalRow, Section, Table
+from evenhand.core.finding import Finding
+from evenhand.core.report import GroupResult
+from evenhand.core.taxonomy import KINDS
+from evenhand.workflows.audit.views import View
+
+EVERYONE = "All"
+_COUNTS = {
+    "tn": "True negatives",
+    "fp": "False positives",
+    "fn": "False negatives",
+    "tp": "True positives",
+    "right": "Right",
+    "wrong": "Wrong",
+}
+_RATE_TABLES = {
+    "Errors, by true outcome": ("omr", "fpr", "fnr"),
+    "Errors by decision, and selection": ("for", "fdr", "selection"),
+}
+_CHARTED = ("model.fpr", "model.fnr", "model.demographic_parity", "model.calibration")
+
+
+def everyone(view: View) -> GroupResult:
+    return view.result("", EVERYONE, view.attributes[0].counts.total())
+
+
+def rates_section(view: View, results: Sequence[GroupResult], *, weighted: bool) -> Section:
+    references = {(a.name, a.groups.names[a.reference]) for a in view.attributes if a.others}
+    named = {EVERYONE: everyone(view)} | {
+        f"{one.attribute}: {one.group}"
+        + " (reference)" * ((one.attribute, one.group) in references): one
+        for one in results
+    }
+    labelled = [rate for rate in view.rates if rate == "base_rate"]
+    blocks: list[Block] = [
+        Table(
+            title="Weighted counts" if weighted else "Counts",
+            columns=[
+                Column(name="Group"),
+                Column(name="Rows", format="count"),
+                *(Column(name=_COUNTS[key], format="count") for key in results[0].counts),
+                *_rate_columns(labelled),
+            ],
+            rows=[
+                [name, one.n, *one.counts.values(), *(one.rates[rate] for rate in labelled)]
+                for name, one in named.items()
+            ],
+        )
+    ]
+    for title, wanted in _RATE_TABLES.items():
+        if rates := [rate for rate in wanted if rate in view.rates]:
+            rows: list[list[Cell]] = [
+                [name, *(one.rates[rate] for rate in rates)] for name, one in named.items()
+            ]
+            columns = [Column(name="Group"), *_rate_columns(rates)]
+            caption = "Each rate has its own 95% interval, then its numerator and denominator."
+            blocks.append(Table(title=title, columns=columns, rows=rows, caption=caption))
+    if not view.judge.one_of_many:
+        blocks.insert(0, _rate_chart(named, view.rates))
+    return Section(
+        title=f"Rates by group: {view.title}" if view.title else "Rates by group",
+        blocks=blocks,
+        placement="appendix" if view.judge.one_of_many else "body",
+    )
+
+
+def _rate_columns(rates: Sequence[str]) -> list[Column]:
+    return [Column(name=RATES[rate].title, format="percent") for rate in rates]
+
+
+def _rate_chart(named: dict[str, GroupResult], rates: Sequence[str]) -> IntervalChart:
+    largest = set(sorted(named, key=lambda name: -named[name].n)[:CHART_ROWS])
+    shown = ("fpr", "fnr") if "fpr" in rates else ("omr",)
+    cut = f"The {CHART_ROWS} largest groups. " if len(named) > CHART_ROWS else ""
+    return IntervalChart(
+        title="Error rates",
+        axis="Share of the rows with that true outcome" if "fpr" in rates else "Share of the rows",
+        rows=[
+            IntervalRow(label=name, series=RATES[rate].title, estimate=one.rates[rate])
+            for name, one in named.items()
+            for rate in shown
+            if name in largest
+        ],
+        format="percent",
+        caption=f"{cut}95% intervals, not corrected: judge gaps by the findings.",
+        page_only=True,
+    )
+
+
+def gaps_section(findings: Sequence[Finding]) -> Section:
+    """A chart for each main criterion, and for any other that is biased."""
+    gaps = [finding for finding in findings if finding.reference and finding.measure is None]
+    kinds = {f.kind for f in gaps if f.kind in _CHARTED or f.verdict == "biased"}
+    kinds = kinds - {"model.equalized_odds", "model.equal_opportunity"} or {f.kind for f in gaps}
+    blocks = [
+        chart.model_copy(update={"page_only": True})
+        for kind in KINDS
+        if kind in kinds
+        for chart in verdict_chart(
+            [finding for finding in gaps if finding.kind == kind],
+            title=KINDS[kind].title,
+            axis="Group minus its reference, in percentage points",
+            label=_label,
+            caption="Corrected intervals. The shaded band is the tolerance.",
+        )
+    ]
+    return Section(title="Gaps", blocks=blocks)
+
+
+def _label(finding: Finding) -> str:
+    one_class = finding.positive and f"class {finding.positive}"
+    return ", ".join(
+        filter(None, [f"{finding.attribute}: {finding.group}", finding.model, one_class])
+    )
+
+
+def subgroups_section(findings: Sequence[Finding]) -> Section:
+    found = [finding for finding in findings if finding.measure == MEASURE and finding.group]
+    table = Table(
+        columns=[
+            Column(name="Rate"),
+            Column(name="Subgroup"),
+            Column(name="Gap to everyone else, in points", format="points"),
+            Column(name="Verdict", format="verdict"),
+        ],
+        rows=[[KINDS[f.kind].title, _label(f), f.estimate, f.verdict] for f in found],
+        caption=(
+            "Intersections of two or three attributes were searched. The intervals are corrected "
+            "for the search; the gap itself, being the pick of many, tends to overstate."
+        ),
+    )
+    return Section(title="Worst-served subgroups", blocks=[table] if found else [])
+
+
+def models_section(views: Sequence[View], findings: Sequence[Finding]) -> Section:
+    whole = [view for view in views if not view.judge.one_of_many]
+    overall = [everyone(view) for view in whole]
+    rates = [rate for rate in ("omr", "fpr", "fnr", "selection") if rate in whole[0].rates]
+    verdicts = [[f.verdict for f in findings if f.model == view.judge.model] for view in whole]
+    rows: list[list[Cell]] = [
+        [
+            view.title,
+            *(one.rates[rate] for rate in rates),
+            own.count("biased"),
+            own.count("inconclusive"),
+        ]
+        for view, one, own in zip(whole, overall, verdicts, strict=True)
+    ]
+    columns = [
+        Column(name="Model"),
+        *_rate_columns(rates),
+        Column(name="Biased findings", format="count"),
+        Column(name="Inconclusive findings", format="count"),
+    ]
+    table = Table(columns=columns, rows=rows, caption="All models are judged on the same rows.")
+    return Section(title="Models side by side", blocks=[table], placement="lead")
