@@ -2,6 +2,12 @@ from .constrained import ConstrainedClassifier as ConstrainedClassifier
 from .data import population_weights as population_weights
 from .data import resampled_rows as resampled_rows
 from .data import reweighing_weights as reweighing_weights
+from .language.calibration import CalibratedPredictions as CalibratedPredictions
+from .language.calibration import rba as rba
+from .language.debiasing import DebiasedVectors as DebiasedVectors
+from .language.debiasing import hard_debias as hard_debias
+from .language.ranking import DocumentRanking as DocumentRanking
+from .language.ranking import rank_documents as rank_documents
 from .loading import load_remedy as load_remedy
 from .repair import repair_weights as repair_weights
 from .table_remedy import predict_table as predict_table

@@ -11,11 +11,12 @@ longer near the fewest errors.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
-from scipy.sparse import csc_array
+from scipy.sparse import csr_array, vstack
 
 from evenhand.remedies.criteria import Cells
 from evenhand.remedies.logistic import Logistic
@@ -28,6 +29,7 @@ _STEPS_PER_ROUND = 6
 _PATIENCE = 5
 _AIM = 0.9
 _LARGEST_JUMP = 0.05
+_SHIFTS = np.array([[0], [1]])
 _MAX_LINES, _MAX_ROWS_TRIED = 2_000, 10_000_000
 
 
@@ -46,6 +48,13 @@ class _Search:
         self, problem: Logistic, cells: Cells, tolerance: float, start: np.ndarray
     ) -> None:
         self.problem, self.cells, self.tolerance = problem, cells, tolerance
+        rows = np.arange(len(problem.labels))
+        by_cell = csr_array(
+            (cells.share * (2 * cells.counted - 1), (cells.cell, rows)), (cells.size, len(rows))
+        )
+        errors = csr_array([problem.shares * (1 - 2 * problem.labels)])
+        self.per_positive = vstack([by_cell, errors], format="csr")
+        self.when_negative = np.append(cells.rates(0 * rows), problem.shares @ problem.labels)
         self.best = self._measured(start, problem.design @ start)
 
     @property
@@ -55,7 +64,7 @@ class _Search:
     def along(self, start: np.ndarray, end: np.ndarray) -> list[Solution]:
         """Try points on a line. Counted rates move in jumps, so the best may lie between two."""
         ends = np.array([start, end])
-        scores = ends @ self.problem.design.T
+        scores = np.array([self.problem.design @ end for end in ends])
         mixes = np.linspace([0.9, 0.1], [0, 1], 10)
         tried = [self._measured(mix @ ends, mix @ scores) for mix in mixes]
         self.best = min(self.best, *tried, key=lambda s: (max(s.gap, self.tolerance), s.error))
@@ -73,8 +82,10 @@ class _Search:
             anchor = min(anchor, *tried, key=lambda s: s.error + 2 * max(s.gap, self.tolerance))
 
     def _measured(self, parameters: np.ndarray, scores: np.ndarray) -> Solution:
-        wrong = (scores > 0) != self.problem.labels
-        return Solution(parameters, self.cells.gap(scores > 0), float(self.problem.shares @ wrong))
+        # Rates and errors are linear in the decisions, so one product counts them all.
+        found = self.when_negative + self.per_positive @ (scores > 0).astype(float)
+        gap = np.ptp(found[:-1].reshape(self.cells.shape), axis=1).max()
+        return Solution(parameters, float(gap), float(found[-1]))
 
 
 def constrained_minimum(
@@ -89,10 +100,10 @@ def constrained_minimum(
     # In these coordinates the log loss is nearly round, so a few steps solve a round.
     whitening = solve_triangular(cholesky(problem.hessian(scores)), np.eye(len(current)))
     width = _WIDTH_IN_MEAN_SCORES * float(problem.shares @ np.abs(scores))
-    penalty, improved = _FIRST_PENALTY, 0
+    ramps, penalty, improved = _Ramps(problem.design, cells, width), _FIRST_PENALTY, 0
     for rounds in range(1, max_rounds + 1):
         previous, before = current, search.best
-        current = _Round(problem, cells, whitening, current, width).solve(_AIM * tolerance, penalty)
+        current = _Round(search, ramps, whitening, current, width).solve(_AIM * tolerance, penalty)
         search.along(previous, current)
         search.along(search.best.parameters, current)
         if before.gap > tolerance or search.best.error < before.error - 2e-4:
@@ -114,31 +125,52 @@ def _slope(margins: np.ndarray) -> np.ndarray:
     return np.clip(margins + 1, 0, 1)
 
 
+class _Ramps:
+    """The two hinges of each row's ramp, summed within each cell, and their gradients."""
+
+    def __init__(self, design: Any, cells: Cells, width: float) -> None:
+        members = [
+            np.flatnonzero((cells.cell == cell) & (cells.share > 0)) for cell in range(cells.size)
+        ]
+        self.towards = (2 * cells.counted - 1) / width
+        self.parts = [(rows, cells.share[rows], design[rows].T) for rows in members]
+
+    def means(self, scores: np.ndarray) -> np.ndarray:
+        """For the added hinge and then the subtracted one, the mean in each cell."""
+        margins = self.towards * scores
+        return np.array(
+            [_hinge(margins[rows] - _SHIFTS) @ share for rows, share, _ in self.parts]
+        ).T
+
+    def gradients(self, scores: np.ndarray) -> np.ndarray:
+        margins = self.towards * scores
+        found = [
+            [design @ pull for pull in _slope(margins[rows] - _SHIFTS) * share * self.towards[rows]]
+            for rows, share, design in self.parts
+        ]
+        return np.swapaxes(found, 0, 1)
+
+
 class _Round:
     """One convex problem. Its variables are a step, a centre for each rate, and the excess."""
 
     def __init__(
-        self,
-        problem: Logistic,
-        cells: Cells,
-        whitening: np.ndarray,
-        start: np.ndarray,
-        width: float,
+        self, search: _Search, ramps: _Ramps, whitening: np.ndarray, start: np.ndarray, width: float
     ) -> None:
-        self.problem, self.cells, self.whitening, self.start = problem, cells, whitening, start
-        self.size = len(start)
-        self.towards_rate = (2 * cells.counted - 1) / width
-        self.towards_error = (1 - 2 * problem.labels) / width
+        self.problem, self.ramps, self.whitening = search.problem, ramps, whitening
+        self.start, self.size, cells = start, len(start), search.cells
+        self.towards_error = (1 - 2 * self.problem.labels) / width
         self.error_weight = _ERROR_WEIGHT * width
         self.rate_of_cell = np.repeat(np.eye(cells.shape[0]), cells.shape[1], axis=0)
-        self.parameters, self.scores = start, problem.design @ start
+        self.parameters, self.scores = start, self.problem.design @ start
 
-        margins = self.towards_rate * self.scores
         self.rates = cells.rates(self.scores > 0)
-        self.added, self.subtracted = self._means(margins), self._means(margins - 1)
-        self.added_tangent = self._gradients(margins)
-        self.subtracted_tangent = self._gradients(margins - 1)
-        self.error_tangent = self._error_gradient(self.towards_error * self.scores - 1)
+        self.means, self.tangents = (
+            ramps.means(self.scores),
+            ramps.gradients(self.scores) @ whitening,
+        )
+        pull = self._error_pull(self.towards_error * self.scores - 1)
+        self.error_tangent = pull @ self.problem.design @ whitening
 
     def solve(self, band: float, penalty: float) -> np.ndarray:
         low, high = self.rates.min(axis=1), self.rates.max(axis=1)
@@ -168,49 +200,39 @@ class _Round:
             self.parameters, self.scores = parameters, self.problem.design @ parameters
         return step
 
-    def _means(self, margins: np.ndarray) -> np.ndarray:
-        return self.cells.means(_hinge(margins)).ravel()
-
-    def _gradients(self, margins: np.ndarray) -> np.ndarray:
-        slopes, rows = self.cells.share * self.towards_rate * _slope(margins), len(margins)
-        by_cell = csc_array(
-            (slopes, self.cells.cell, np.arange(rows + 1)), shape=(self.rates.size, rows)
-        )
-        return by_cell @ self.problem.design @ self.whitening
-
-    def _error_gradient(self, margins: np.ndarray) -> np.ndarray:
-        slopes = self.problem.shares * self.towards_error * _slope(margins)
-        return slopes @ self.problem.design @ self.whitening
+    def _error_pull(self, margins: np.ndarray) -> np.ndarray:
+        return self.error_weight * self.problem.shares * self.towards_error * _slope(margins)
 
     def _objective(self, variables: np.ndarray, cost: float) -> float:
         step = self._move(variables)
         hinges = self.problem.shares @ _hinge(self.towards_error * self.scores)
-        errors = self.error_weight * (hinges - self.error_tangent @ step)
+        errors = self.error_weight * hinges - self.error_tangent @ step
         return self.problem.loss(self.parameters, self.scores) + errors + cost * variables[-1]
 
     def _objective_gradient(self, variables: np.ndarray, cost: float) -> np.ndarray:
         self._move(variables)
-        loss = self.problem.gradient(self.parameters, self.scores) @ self.whitening
-        errors = self._error_gradient(self.towards_error * self.scores) - self.error_tangent
-        return np.r_[loss + self.error_weight * errors, np.zeros(len(self.rates)), cost]
+        pull = self._error_pull(self.towards_error * self.scores)
+        gradient = self.problem.gradient(self.parameters, self.scores, pull) @ self.whitening
+        return np.r_[gradient - self.error_tangent, np.zeros(len(self.rates)), cost]
 
     def _room(self, variables: np.ndarray, band: float) -> np.ndarray:
         """How far each rate's upper and lower bound lie inside the band, then the excess."""
         step = self._move(variables)
-        margins = self.towards_rate * self.scores
+        added, subtracted = self.ramps.means(self.scores) - self.means
+        added_tangent, subtracted_tangent = self.tangents @ step
         offsets = self.rates.ravel() - self.rate_of_cell @ variables[self.size : -1]
-        most = offsets + self._means(margins) - self.added - self.subtracted_tangent @ step
-        least = offsets + self.added_tangent @ step - self._means(margins - 1) + self.subtracted
+        most, least = offsets + added - subtracted_tangent, offsets + added_tangent - subtracted
         reach = band / 2 + variables[-1]
         return np.r_[reach - most, reach + least, variables[-1]]
 
     def _room_gradients(self, variables: np.ndarray, band: float) -> np.ndarray:
         self._move(variables)
-        margins, ones = self.towards_rate * self.scores, np.ones(self.rates.size)
+        added, subtracted = self.ramps.gradients(self.scores) @ self.whitening
+        (added_tangent, subtracted_tangent), ones = self.tangents, np.ones(self.rates.size)
         return np.vstack(
             [
-                np.c_[self.subtracted_tangent - self._gradients(margins), self.rate_of_cell, ones],
-                np.c_[self.added_tangent - self._gradients(margins - 1), -self.rate_of_cell, ones],
+                np.c_[subtracted_tangent - added, self.rate_of_cell, ones],
+                np.c_[added_tangent - subtracted, -self.rate_of_cell, ones],
                 np.r_[np.zeros(len(variables) - 1), 1],
             ]
         )

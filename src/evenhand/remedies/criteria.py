@@ -43,13 +43,14 @@ class Cells:
     counted: np.ndarray
     """The decision with which a row adds to its rate."""
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        size = self.shape[0] * self.shape[1]
-        return np.bincount(self.cell, self.share * values, size).reshape(self.shape)
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
 
     def rates(self, decisions: np.ndarray) -> np.ndarray:
         """The rates for decisions, or the expected rates for chances of a positive decision."""
-        return self.means(1 - np.abs(decisions - self.counted))
+        counts = self.share * (1 - np.abs(decisions - self.counted))
+        return np.bincount(self.cell, counts, self.size).reshape(self.shape)
 
     def gap(self, decisions: np.ndarray) -> float:
         """The largest difference between two groups in any of the rates."""

@@ -56,12 +56,13 @@ class Sample:
 
 def group_text(groups: ArrayLike, rows: int) -> np.ndarray:
     """Each row's group as text. Several columns give their intersection."""
-    values = np.asarray(groups, dtype=object)
+    is_text = isinstance(groups, np.ndarray) and groups.dtype.kind == "U"
+    values = np.asarray(groups, dtype=None if is_text else object)
     if values.ndim not in (1, 2) or len(values) != rows:
         raise RemedyError(f"`groups` has shape {values.shape}, but there are {rows:,} rows.")
     if values.ndim == 2:
         return np.array([" + ".join(map(_name, row)) for row in values.tolist()])
-    return np.array([_name(value) for value in values.tolist()])
+    return values if is_text else np.array([_name(value) for value in values.tolist()])
 
 
 def _name(value: Any) -> str:

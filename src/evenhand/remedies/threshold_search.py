@@ -1,4 +1,4 @@
-"""The most accurate thresholds per group within a tolerance, as one linear programme.
+"""The most accurate thresholds per group within a tolerance.
 
 Each group chooses among its thresholds. Whole choices give plain thresholds. Fractional ones give
 the randomised rule of Hardt, Price and Srebro (2016), which reaches the hull of each ROC curve.
@@ -18,7 +18,6 @@ from evenhand.remedies.sample import Sample
 EVERYONE, NO_ONE = -np.finfo(float).max, np.finfo(float).max
 
 _MAX_THRESHOLDS, _MAX_THRESHOLDS_IN_ALL = 400, 2_000
-_MAX_NODES = 2_000
 
 Mix = list[tuple[float, float]]
 """Thresholds, each with the chance that it is the one applied."""
@@ -52,7 +51,7 @@ def group_mixes(
         thresholds.append(_candidates(scores[rows], sample.weights[rows], most))
         gains.append(_sums_from(thresholds[-1], scores[rows], gain[rows]))
         rates.append(_rates_at(thresholds[-1], scores, cells, rows))
-    chances = _solve(gains, rates, tolerance, randomized)
+    chances = (_best_mixes if randomized else _best_choices)(gains, rates, tolerance)
     return {
         group: [
             (float(threshold), float(chance / part[part > 1e-7].sum()))
@@ -95,10 +94,47 @@ def _rates_at(
     return np.array(rates)
 
 
-def _solve(
-    gains: list[np.ndarray], rates: list[np.ndarray], tolerance: float, randomized: bool
+def _best_choices(
+    gains: list[np.ndarray], rates: list[np.ndarray], tolerance: float
 ) -> list[np.ndarray]:
-    """The variables are each group's chances, then the lower edge of each rate's band."""
+    """An exact search over the bands of width `tolerance` in which each rate must lie.
+
+    A band starts at some threshold's rate. Those for the first rate are tried from the most
+    promising down, each with every band for the second.
+    """
+    gain, (first, second) = np.concatenate(gains), np.hstack(rates)[[0, -1]]
+    owner = np.repeat(np.arange(len(gains)), [len(part) for part in gains])
+
+    def offers(edges: np.ndarray, rate: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """For each band, the gain of each threshold in it."""
+        above = rate[among] - edges[:, None]
+        return np.where((above >= 0) & (above <= tolerance + 1e-12), gain[among], -np.inf)
+
+    def totals(offered: np.ndarray, among: np.ndarray) -> np.ndarray:
+        starts = np.searchsorted(owner[among], np.arange(len(gains)))
+        return np.maximum.reduceat(offered, starts, axis=1).sum(axis=1)
+
+    everything = np.arange(len(gain))
+    by_first = offers(np.unique(first), first, everything)
+    promise, best, chosen = totals(by_first, everything), -np.inf, None
+    for band in np.argsort(-promise, kind="stable"):
+        if promise[band] <= best:
+            break
+        among = np.flatnonzero(np.isfinite(by_first[band]))
+        by_second = offers(np.unique(second[among]), second, among)
+        if (found := totals(by_second, among)).max() > best:
+            best, chosen = found.max(), np.full(len(gain), -np.inf)
+            chosen[among] = by_second[found.argmax()]
+    if chosen is None:
+        raise _out_of_reach(tolerance)
+    parts = [chosen[owner == group] for group in range(len(gains))]
+    return [(np.arange(len(part)) == part.argmax()).astype(float) for part in parts]
+
+
+def _best_mixes(
+    gains: list[np.ndarray], rates: list[np.ndarray], tolerance: float
+) -> list[np.ndarray]:
+    """A linear programme in each group's chances, then the lower edge of each rate's band."""
     sizes, bands = [len(gain) for gain in gains], len(rates[0])
     edges = kron(np.ones((len(gains), 1)), identity(bands))
     one_rule_each = block_diag([np.ones((1, size)) for size in sizes])
@@ -112,14 +148,16 @@ def _solve(
     result = milp(
         -np.concatenate([*gains, np.zeros(bands)]),
         constraints=LinearConstraint(matrix, np.r_[zeros, ones], np.r_[zeros + tolerance, ones]),
-        integrality=np.r_[np.full(sum(sizes), int(not randomized)), np.zeros(bands)],
         bounds=Bounds(0, 1),
-        options={"node_limit": _MAX_NODES, "presolve": False},
+        options={"presolve": False},
     )
-    if result.x is None:
-        raise RemedyError(
-            f"No thresholds were found that keep every gap within {tolerance:g}. Raise the "
-            "tolerance, or allow a randomised rule."
-        )
-    chances = result.x if randomized else result.x.round()
-    return np.split(chances[:-bands], np.cumsum(sizes)[:-1])
+    if not result.success:
+        raise _out_of_reach(tolerance)
+    return np.split(result.x[:-bands], np.cumsum(sizes)[:-1])
+
+
+def _out_of_reach(tolerance: float) -> RemedyError:
+    return RemedyError(
+        f"No thresholds keep every gap within {tolerance:g}. Raise the tolerance, or try another "
+        "remedy."
+    )

@@ -3,6 +3,7 @@
 A column is a numpy array: floats, with NaN for missing, or text, with `None` for missing.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
@@ -66,10 +67,9 @@ class Categories(Record):
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray, min_rows: int) -> Self:
-        levels, counts = np.unique(_as_text(values), return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-        kept = np.sort(commonest[counts[commonest] >= min_rows])
-        return cls(name=name, levels=levels[kept].tolist())
+        counts = Counter(_as_text(values))
+        commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
+        return cls(name=name, levels=sorted(one for one in commonest if counts[one] >= min_rows))
 
     @property
     def width(self) -> int:
@@ -77,7 +77,7 @@ class Categories(Record):
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         position = {level: index for index, level in enumerate(self.levels)}
-        codes = np.array([position.get(value, -1) for value in _as_text(values).tolist()])
+        codes = np.array([position.get(value, -1) for value in _as_text(values)], int)
         return codes[:, None] == np.arange(self.width)
 
     def unseen(self, values: np.ndarray) -> np.ndarray:
@@ -119,8 +119,8 @@ class Encoding(Record):
         return np.concatenate(parts, axis=1, dtype=float)
 
 
-def _as_text(values: np.ndarray) -> np.ndarray:
-    return np.array(["" if value is None else str(value) for value in values.tolist()], dtype=str)
+def _as_text(values: np.ndarray) -> list[str]:
+    return ["" if value is None else str(value) for value in values.tolist()]
 
 
 def _bend_points(values: np.ndarray, count: int) -> list[float]:

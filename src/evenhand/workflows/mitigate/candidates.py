@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.core.errors import EvenhandError
 from evenhand.remedies.base import linear_model
 from evenhand.remedies.constrained import ConstrainedClassifier
-from evenhand.remedies.criteria import cells_of
+from evenhand.remedies.criteria import Cells, cells_of
 from evenhand.remedies.data import population_weights
 from evenhand.remedies.errors import RemedyError
 from evenhand.remedies.logistic import Logistic
@@ -115,16 +115,23 @@ class Fitting:
                 raise
             return self._fit(method, options.tolerance)
 
+    @cached_property
+    def group_names(self) -> np.ndarray:
+        groups = self.problem.groups
+        return np.array(groups.names)[groups.codes[self.rows]]
+
     def chances(self, remedy: SavedRemedy) -> np.ndarray:
-        return remedy.chances(self.own_matrix, self.problem.groups.per_row[self.rows])
+        return remedy.chances(self.own_matrix, self.group_names)
 
     def gap(self, remedy: SavedRemedy) -> float:
         """The criterion's largest gap on the fitting rows, in expectation over any draws."""
+        return self._cells.gap(self.chances(remedy))
+
+    @cached_property
+    def _cells(self) -> Cells:
         problem, rows = self.problem, self.rows
-        sample = Sample.checked(
-            problem.labels.codes[rows], problem.groups.per_row[rows], problem.weights[rows]
-        )
-        return cells_of(sample, problem.options.criterion, problem.exempt).gap(self.chances(remedy))
+        sample = Sample.checked(problem.labels.codes[rows], self.group_names, problem.weights[rows])
+        return cells_of(sample, problem.options.criterion, problem.exempt)
 
     def _fit(self, method: str, gap: float) -> SavedRemedy:
         problem, base, matrix = self.problem, self.unremedied, self.own_matrix
@@ -133,7 +140,7 @@ class Fitting:
             base.scores(matrix)[:, None] if method in BY_GROUP else matrix,
             problem.labels.codes[self.rows],
             problem.weights[self.rows],
-            groups=problem.groups.per_row[self.rows],
+            groups=self.group_names,
         )
         saved = estimator._saved()
         rule = saved.thresholds

@@ -15,7 +15,7 @@ from evenhand.tables.table import Table
 from evenhand.workflows.mitigate.options import MitigateOptions
 
 _FOLDS = 5
-_ENOUGH_TO_CHOOSE = 6_000
+_ENOUGH_TO_CHOOSE = 4_500
 
 
 @dataclass(frozen=True)

@@ -213,10 +213,13 @@ def _validation(result: Result) -> Table:
             [
                 _title(result, method),
                 result.fitting.gap(remedy),
-                validated[method].largest_gap() if method in validated else "failed on a fold",
-                validated[method].rate("accuracy").value if method in validated else None,
+                validated[method].largest_gap() if method in validated else "",
+                validated[method].rate("accuracy").value if method in validated else "",
             ]
             for method, remedy in result.remedies.items()
         ],
-        caption=result.choice.reason,
+        caption=(
+            "A remedy is left blank where it misses the tolerance on the fitting rows, or could "
+            "not be fitted on a fold."
+        ),
     )

@@ -13,6 +13,7 @@ from evenhand.workflows.mitigate.outcome import Outcome
 
 # A plainer rule is preferred unless another is more accurate by more than this.
 _WORTH_OF_PLAINNESS = 0.003
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -40,33 +41,36 @@ def fit_methods(
 def choose(
     whole: Fitting, remedies: dict[str, SavedRemedy], failures: dict[str, str], draws: np.ndarray
 ) -> Choice:
-    options = whole.problem.options
-    fitted = [method for method in remedies if method != NONE]
-    if len(options.methods) == len(fitted) == 1:
-        return Choice(fitted[0], "It is the one asked for.", {})
-    validated = _cross_validate(whole, list(remedies), draws)
-    gaps = {method: _bounds(outcome) for method, outcome in validated.items()}
-    shown = [method for method, (_, _, high) in gaps.items() if high <= options.tolerance]
-    if NONE in shown and not options.methods:
-        return Choice(NONE, "The gaps are already within the tolerance.", validated)
-    if not fitted:
+    options, tolerance = whole.problem.options, whole.problem.options.tolerance + _ROUNDING
+    fitted = {method: whole.gap(remedy) for method, remedy in remedies.items()}
+    hopeful = [method for method in remedies if fitted[method] <= tolerance]
+    if options.methods and NONE in hopeful:
+        hopeful.remove(NONE)
+    if list(remedies) == [NONE] and not hopeful:
         reasons = "".join(f"\n  {TITLES[name]}: {reason}" for name, reason in failures.items())
         raise EvenhandError(f"No remedy could be fitted, and none was saved.{reasons}")
-    tried = [method for method in fitted if method in validated]
-    if not tried:
-        reason = "None could be cross-validated, and it has the smallest gap on the fitting rows."
-        return Choice(min(fitted, key=lambda name: whole.gap(remedies[name])), reason, validated)
+    closest = min(hopeful or list(remedies)[1:], key=fitted.__getitem__)
+    if len(options.methods) == 1:
+        return Choice(closest, "It is the one asked for.", {})
+    if not hopeful:
+        return Choice(closest, "No remedy meets the tolerance, and it comes closest.", {})
+    if len(hopeful) == 1:
+        return Choice(closest, "No other meets the tolerance on the fitting rows.", {})
 
+    validated = _cross_validate(whole, hopeful, draws)
+    gaps = {method: _bounds(outcome) for method, outcome in validated.items()}
+    shown = [method for method, (_, _, high) in gaps.items() if high <= tolerance]
+    if NONE in shown:
+        return Choice(NONE, "The gaps are already within the tolerance.", validated)
     # A validated gap is noisy, so a rule fitted to the aim stays in unless it is shown to miss.
-    on_aim = [name for name in tried if whole.gap(remedies[name]) <= options.fitted_gap + 1e-6]
+    on_aim = [method for method in gaps if fitted[method] <= options.fitted_gap + _ROUNDING]
     passing = [
-        name
-        for name in tried
-        if name in shown or (name in on_aim and gaps[name][0] <= options.tolerance)
-    ] or [name for name in tried if gaps[name][1] <= options.tolerance]
+        name for name in gaps if name in shown or (name in on_aim and gaps[name][0] <= tolerance)
+    ] or [name for name in gaps if gaps[name][1] <= tolerance]
     if not passing:
+        closest = min(gaps, key=lambda name: gaps[name][1], default=closest)
         reason = "None met the tolerance in cross-validation, and it came closest."
-        return Choice(min(tried, key=lambda name: gaps[name][1]), reason, validated)
+        return Choice(closest, reason, validated)
 
     def loss(method: str) -> float:
         burdens = (remedies[method].thresholds is not None) + remedies[method].randomized
