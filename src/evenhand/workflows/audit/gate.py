@@ -12,5 +12,6 @@ def tripped(report: Report, level: Level) -> str | None:
     verdicts = [finding.verdict for finding in report.findings]
     if set(verdicts) <= {"not_assessed"}:
         return "nothing could be assessed"
+    verdicts = [finding.verdict for finding in report.findings if not finding.intended]
     counts = {verdict: verdicts.count(verdict) for verdict in dict.fromkeys(("biased", level))}
     return " and ".join(f"{n:,} {verdict}" for verdict, n in counts.items() if n) or None
