@@ -107,6 +107,14 @@ class Task:
         )
         return self._run(name, objective, plan, rows, epoch_size, start, augment, score)
 
+    def briefly(
+        self, name: str, objective: Objective | None, images: int, augment: Augment | None = None
+    ) -> Ensemble:
+        """Train on this many drawn images, with no look at validation."""
+        return self.fit(
+            name, objective, epochs=1, epoch_size=images, augment=augment, keep_best=False
+        )
+
     def sample(
         self,
         name: str,

@@ -1,0 +1,91 @@
+"""Putting a name to the shortcut: a property that predicts the class, and misleads as it does."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.ensemble import ExtraTreesClassifier
+from torch import Tensor
+
+from evenhand.core.estimate import Estimate
+from evenhand.core.intervals import proportion
+from evenhand.vision.data.groups import usual_values
+from evenhand.vision.discovery.cues import Cues
+from evenhand.vision.explain.properties import PROPERTIES
+from evenhand.vision.methods.task import Task
+from evenhand.vision.training.inputs import ImageInputs
+
+_MOST_ORDINARY, _MOST_CONFLICTS = 1500, 300
+_CONVINCING = 0.6
+"""How far above chance a property must get, as a share of the way to always."""
+_NEARLY_AS_GOOD = 0.05
+
+
+@dataclass(frozen=True)
+class Lead:
+    name: str
+    is_column: bool
+    predicts_class: Estimate
+    """On held-out ordinary images."""
+    follows_cue: Estimate
+    """On conflicting images, how often it gives the class that the weak networks wrongly see."""
+
+    @property
+    def phrase(self) -> str:
+        return f"the column {self.name!r}" if self.is_column else f"the {self.name}"
+
+
+def find_leads(task: Task, cues: Cues, ordinary: Tensor, conflicts: Tensor) -> list[Lead]:
+    """Both sets of rows come in random order."""
+    ordinary, conflicts = ordinary[:_MOST_ORDINARY], conflicts[:_MOST_CONFLICTS]
+    rows, learnt = torch.cat([ordinary, conflicts]), 2 * len(ordinary) // 3
+    if learnt == 0:
+        return []
+    labels, misled_to = task.labels[ordinary].numpy(), cues.points_to[conflicts].numpy()
+
+    def lead(name: str, is_column: bool, guesses: np.ndarray) -> Lead:
+        """`guesses` has a class for each row after the learnt ones, or -1."""
+        own, other = np.split(guesses, [len(ordinary) - learnt])
+        return Lead(name, is_column, _share(own, labels[learnt:]), _share(other, misled_to))
+
+    leads = []
+    for name, column in task.attributes.items():
+        values = column[rows.numpy()]
+        known = values[:learnt] != ""
+        class_of = usual_values(values[:learnt][known], labels[:learnt][known].astype(str))
+        guesses = np.array([int(class_of.get(value, -1)) for value in values[learnt:]])
+        leads.append(lead(name, True, guesses))
+    for name, measured in _measure(task, rows).items():
+        forest = ExtraTreesClassifier(20, min_samples_leaf=2, random_state=0)
+        forest.fit(measured[:learnt], labels[:learnt])
+        leads.append(lead(name, False, forest.predict(measured[learnt:])))
+    return leads
+
+
+def best_lead(leads: list[Lead], chance: float, *, on_conflicts: bool) -> Lead | None:
+    """The simplest of the best, if it is convincing. `chance` is the largest class's share."""
+
+    def strength(lead: Lead) -> float:
+        shares = [lead.predicts_class, *([lead.follows_cue] if on_conflicts else [])]
+        return (min(share.value or 0 for share in shares) - chance) / max(1 - chance, 1e-9)
+
+    enough = max([_CONVINCING, *(strength(lead) - _NEARLY_AS_GOOD for lead in leads)])
+    return next((lead for lead in leads if strength(lead) >= enough), None)
+
+
+def _share(guesses: np.ndarray, answers: np.ndarray) -> Estimate:
+    return proportion(
+        int((guesses == answers).sum()), int((guesses >= 0).sum()), if_empty="no images"
+    )
+
+
+def _measure(task: Task, rows: Tensor) -> dict[str, np.ndarray]:
+    images, parts = ImageInputs(task.pixels, torch.device("cpu")), defaultdict(list)
+    for batch in rows.split(images.inference_batch):
+        # Properties are coarse, so a photo's every fourth pixel is enough.
+        stride = max(1, min(task.pixels.size) // 56)
+        small = images.take(batch)[:, :, ::stride, ::stride].contiguous()
+        for name, measure in PROPERTIES.items():
+            parts[name].append(measure(small).numpy())
+    return {name: np.concatenate(found) for name, found in parts.items() if found[0].size}
