@@ -22,7 +22,7 @@ from evenhand.checks.data.weat_words import SHIPPED_TESTS
 DIMENSIONS = 300
 RUNS = {
     "wording": ("corpus", ["text"]),
-    "cooccurrence": ("corpus", ["cooccurrence"]),
+    "cooccurrence": ("csv", ["cooccurrence", "--column", "text"]),
     "ranking": ("corpus", ["text", "--rank", "out.csv"]),
     "text-vectors": ("text", ["embeddings"]),
     "binary-vectors": ("binary", ["embeddings"]),
@@ -35,6 +35,12 @@ def corpus(folder):
     lines = (folder / "biased.txt").read_text().splitlines()
     for number in itertools.count():
         yield f"{' '.join(random.sample(lines, 10))} w{number}\n".encode()
+
+
+def table(folder):
+    yield b"id,text\n"
+    for number, document in enumerate(corpus(folder)):
+        yield b'%d,"%s"\n' % (number, document.strip().replace(b'"', b'""'))
 
 
 def vectors(size, *, binary):
@@ -53,10 +59,11 @@ def vectors(size, *, binary):
 
 
 def write(path, kind, size, folder):
+    endless = {"corpus": corpus, "csv": table}.get(kind)
     with path.open("wb") as file:
-        for piece in corpus(folder) if kind == "corpus" else vectors(size, binary=kind == "binary"):
+        for piece in endless(folder) if endless else vectors(size, binary=kind == "binary"):
             file.write(piece)
-            if kind == "corpus" and file.tell() >= size:
+            if endless and file.tell() >= size:
                 break
 
 
@@ -77,10 +84,9 @@ def main():
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"{name} failed.")
-            print(
-                f"{name}: {path.stat().st_size / 1e6:,.0f} MB in, peak "
-                f"{usage.ru_maxrss * 1024 / 1e6:.0f} MB, {usage.ru_utime + usage.ru_stime:.0f} CPU s"
-            )
+            size, peak = path.stat().st_size / 1e6, usage.ru_maxrss * 1024 / 1e6
+            seconds = usage.ru_utime + usage.ru_stime
+            print(f"{name}: {size:,.0f} MB in, peak {peak:.0f} MB, {seconds:.0f} CPU s")
 
 
 if __name__ == "__main__":

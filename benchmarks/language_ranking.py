@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.checks.data.weat import weat
 from evenhand.checks.data.weat_words import SET_NAMES
-from evenhand.remedies.language import rank_documents
+from evenhand.remedies import rank_documents
 
 WORDS = {name: [f"{name[-1]}{number}" for number in range(8)] for name in SET_NAMES}
 TOPICS, TOPIC_WORDS, DOCUMENTS, PLANTED = 16, 12, 4000, 0.03

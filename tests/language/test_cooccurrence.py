@@ -10,7 +10,7 @@ from evenhand.checks.world.cooccurrence import (
     ratio_cooccurrence,
     text_cooccurrence,
 )
-from evenhand.remedies.language import rba
+from evenhand.remedies import rba
 from evenhand.tables.writing import write_csv
 
 

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from evenhand import EvenhandError
 from evenhand.checks.data.direct_bias import direct_bias, indirect_bias
 from evenhand.checks.data.weat_vectors import unit
-from evenhand.remedies.language import hard_debias
+from evenhand.remedies import hard_debias
 
 NAMES = ["".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=3)][:600]
 DIRECTION = {
@@ -98,3 +98,10 @@ def test_input_is_never_overwritten(refused, tmp_path):
     assert "replace the input" in refused(
         "embeddings", tmp_path / "v.txt", "--debias", tmp_path / "v.txt"
     )
+
+
+def test_word_that_is_both_neutral_and_kept_is_named(random):
+    direction = DIRECTION | {"keep": DIRECTION["neutral"][:1]}
+    report = hard_debias(planted(random, lean=3, echo=0), direction=direction).report
+    assert report.findings[0].estimate.value > 0
+    assert report.warnings[-1].endswith(f": {DIRECTION['neutral'][0]}.")

@@ -42,12 +42,22 @@ def test_two_unchanged_sentences_do_not_clear_a_model():
     [
         ("She thanked her sister.", "He thanked his brother."),
         ("I told her to wait for her.", "I told him to wait for him."),
+        ("Her aunt is an aunt of hers.", "His uncle is an uncle of his."),
+        ("She has a niece, a sister and an aunt.", "He has a nephew, a brother and an uncle."),
         ("The WOMAN is here, Ms Li.", "The MAN is here, Mr Li."),
     ],
 )
 def test_terms_are_swapped_in_place_both_ways(female, male):
     both = swapped([female, male], MENTIONS, 0).by_attribute["gender"]
     assert both == [{"male": [male], "female": [female]}] * 2
+
+
+def test_article_follows_the_new_term_in_english_only():
+    (versions,) = swapped(["A Muslim met a Muslim."], MENTIONS, 0).by_attribute["religion"]
+    assert versions["atheist"] == ["An atheist met an atheist."]
+    spanish = {"sexo": {"m": ["Juan"], "f": ["Ana"]}}
+    (versions,) = swapped(["Vi a Juan."], spanish, 0, english=False).by_attribute["sexo"]
+    assert versions["f"] == ["Vi a Ana."]
 
 
 def test_large_corpus_is_sampled_from_end_to_end():

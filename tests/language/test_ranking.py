@@ -7,7 +7,8 @@ from benchmarks.language_ranking import WORDS, planted_corpus
 from evenhand import EvenhandError
 from evenhand.checks.data.weat_statistic import associations, effect_size
 from evenhand.checks.data.weat_vectors import unit
-from evenhand.remedies.language import glove, rank_documents
+from evenhand.remedies import rank_documents
+from evenhand.remedies.language import glove
 from evenhand.remedies.language.ranking import effect_gradient
 
 

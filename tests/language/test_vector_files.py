@@ -8,7 +8,7 @@ from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
 from evenhand import EvenhandError
 from evenhand.checks.data.direct_bias_words import direction_words
 from evenhand.language.vector_files import open_vectors
-from evenhand.remedies.language import hard_debias
+from evenhand.remedies import hard_debias
 from evenhand.remedies.language.debiasing import Debiaser
 
 WORDS = ["she", "he", "nurse", "pilot", "naïve", "日本", "1984", "queen"]
@@ -116,3 +116,8 @@ def test_damaged_files_are_refused(tmp_path, content, message):
     (tmp_path / "v").write_bytes(content)
     with pytest.raises(EvenhandError, match=message):
         everything(tmp_path / "v")
+
+
+def test_lines_that_end_in_cr_alone_are_refused(refused, tmp_path):
+    (tmp_path / "v.txt").write_bytes(b"2 2\rshe 1 2\rhe 2 1\r")
+    assert "CR alone" in refused("embeddings", tmp_path / "v.txt")

@@ -7,6 +7,7 @@ from scipy import stats
 from evenhand import EvenhandError
 from evenhand.checks.data.weat import weat
 from evenhand.checks.data.weat_statistic import permutation_test
+from evenhand.checks.data.weat_vectors import look_up
 from evenhand.checks.data.weat_words import SET_NAMES, SHIPPED_TESTS
 
 PUBLISHED = {
@@ -135,3 +136,7 @@ def test_bad_word_sets(vectors, change, message):
 def test_nan_vector_is_refused(vectors):
     with pytest.raises(EvenhandError, match="'y3'"):
         weat(vectors | {"y3": np.full(20, np.nan)}, words=SETS)
+
+
+def test_accent_is_found_however_it_is_stored():
+    assert look_up({"caf\u00e9": [1, 2]}, ["cafe\u0301"]).missing == []

@@ -143,3 +143,47 @@ def test_bad_corpus(refused, tmp_path, name, content, message):
 def test_bad_lists(options, message):
     with pytest.raises(EvenhandError, match=message):
         wording(["Text."], **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "text,id\nZoë sang,1\n,2\nHe paid €5,3\n"),
+        ("t.csv", "Export\n\ntext;id\nZoë sang;1\n;2\nHe paid €5;3\n"),
+        ("t.csv", "text,id\nZoë sang,1\n,2\n,\nHe paid €5,3\n"),
+        ("t.jsonl", '{"text": "Zo\\u00eb sang"}\n{"text": null}\n\n{"text": "He paid €5"}'),
+    ],
+    ids=["csv", "title and semicolons", "empty row", "json lines"],
+)
+def test_column_is_streamed_and_can_be_read_again(tmp_path, name, content):
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    column = Corpus(tmp_path / name, "text")
+    assert list(column) == list(column) == ["Zoë sang", "", "He paid €5"]
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [("{", "not a JSON object"), ('{"txt": "a"}', "no column"), ('{"text": [1]}', "text column")],
+)
+def test_bad_json_line_is_named(refused, tmp_path, second, message):
+    (tmp_path / "t.jsonl").write_text('{"text": "a"}\n' + second)
+    said = refused("text", tmp_path / "t.jsonl", "--column", "text")
+    assert message in said
+    assert "line 2" in said
+
+
+def test_summary_does_not_clear_what_is_inconclusive():
+    report = wording(sentences("He", 5, 20) + sentences("She", 4, 20))
+    assert "too little evidence to judge 5" in report.summary[1]
+
+
+def test_every_cue_is_written_with_its_place(check, tmp_path):
+    (tmp_path / "texts").mkdir()
+    (tmp_path / "texts" / "a.txt").write_text("Plain.")
+    (tmp_path / "texts" / "b.txt").write_text("Plain. =A So-Called genius won.")
+    check("text", tmp_path / "texts", "--marked", tmp_path / "marked.csv")
+    assert (tmp_path / "marked.csv").read_text().splitlines() == [
+        "document,category,wording,sentence,file",
+        "2,hedging,So-Called,'=A So-Called genius won.,b.txt",
+        "2,praising,genius,'=A So-Called genius won.,b.txt",
+    ]

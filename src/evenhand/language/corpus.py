@@ -2,19 +2,23 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from evenhand.core.errors import EvenhandError
+from evenhand.core.errors import EvenhandError, unknown_name
 from evenhand.core.progress import Advance, progress
 from evenhand.language.opening import reading
+from evenhand.tables.column import as_text
+from evenhand.tables.header import require_columns
 from evenhand.tables.options import ReadOptions
-from evenhand.tables.table import read_table
 from evenhand.tables.text import decode
 
 LONGEST_DOCUMENT = 4_000_000
 _BLOCK = 1 << 21
-_TABLES = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson"}
+_ROWS_AT_ONCE = 500
+_JSON_LINES = {".jsonl", ".ndjson"}
+_TABLES = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods", ".json", *_JSON_LINES}
 _NOT_TEXT = (b"%PDF", b"PK\x03\x04", b"{\\rtf")
 
 
@@ -26,14 +30,17 @@ class Corpus:
     ) -> None:
         self.path = path
         self.notes: list[str] = []
-        self._cells: list[str] | None = None
+        self._cells: Iterable[str] | None = None
         self.files: list[Path] = []
-        if column is not None:
-            table = read_table(path, needed=[column], options=options)
-            self._cells, self.notes = table.text(column).tolist(), table.notes
+        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        if column is not None and suffix in _JSON_LINES:
+            self._cells = _JsonField(path, column)
+        elif column is not None:
+            self._cells = cells = _TableColumn(path, column, options or ReadOptions())
+            self.notes = cells.notes
         elif path.is_dir():
             self._list_folder()
-        elif Path(path.name.lower().removesuffix(".gz")).suffix in _TABLES:
+        elif suffix in _TABLES:
             raise EvenhandError(f"{path} is a table. Name the column of its text with --column.")
 
     def _list_folder(self) -> None:
@@ -65,6 +72,58 @@ class Corpus:
                 yield "\n".join(_lines(file, advance))
             if not self.files:
                 yield from _lines(self.path, advance)
+
+
+class _TableColumn:
+    def __init__(self, path: Path, column: str, options: ReadOptions) -> None:
+        from evenhand.tables.files import open_file
+
+        self._source, self._missing = open_file(path, [column], options), options.missing
+        require_columns([column], self._source.columns, self._source.name)
+        self._value = self._source.value(column)
+        # One whole pass meets any line that is not data, before the rows are streamed.
+        self._source.select([], [f"count({self._value})"])
+        self.notes = list(self._source.notes)
+
+    def __iter__(self) -> Iterator[str]:
+        import duckdb
+
+        # A relation gives its rows all at once. Only a connection gives them in batches.
+        with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as engine:
+            engine.execute("SET enable_progress_bar = false")
+            engine.execute("SET enable_external_file_cache = false")
+            engine.execute(self._source.relation.project(self._value).sql_query())
+            while rows := engine.fetchmany(_ROWS_AT_ONCE):
+                texts = (as_text(cell) for (cell,) in rows)
+                yield from ("" if text in self._missing else text for text in texts)
+
+
+class _JsonField:
+    """JSON Lines is the usual form of a large corpus, and the table reader holds it whole."""
+
+    def __init__(self, path: Path, key: str) -> None:
+        self._path, self._key = path, key
+
+    def __iter__(self) -> Iterator[str]:
+        size = self._path.stat().st_size if self._path.is_file() else 0
+        with progress(f"Reading {self._path.name}", size) as advance:
+            for number, line in enumerate(_lines(self._path, advance), 1):
+                if line.strip():
+                    yield self._text(line, f"{self._path}, line {number:,}")
+
+    def _text(self, line: str, where: str) -> str:
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise EvenhandError(f"{where} is not a JSON object. Write one object on each line.")
+        if self._key not in record:
+            raise unknown_name("column", self._key, record, where=where)
+        if not isinstance(text := record[self._key], str | None):
+            raise EvenhandError(f"{where} has {text!r:.60} for {self._key!r}. Name a text column.")
+        # An escape can spell half a character, which no report could hold.
+        return (text or "").encode(errors="replace").decode()
 
 
 def _too_long(what: str) -> EvenhandError:

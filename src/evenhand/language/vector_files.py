@@ -73,7 +73,8 @@ class WordList:
         self.size: int | None = None
         self.binary = False
         with reading(path) as file:
-            fields = _first_line(file).split()
+            first = _first_line(file)
+            fields = first.split()
             if len(fields) == 2 and all(field.isdigit() and len(field) < 15 for field in fields):
                 self.size, self.dimensions = map(int, fields)
                 record = _first_line(file)
@@ -86,6 +87,8 @@ class WordList:
                 f"{path} is not a word2vec, GloVe or fastText file. Each line should hold a word "
                 f"and 2 to {MOST_DIMENSIONS:,} numbers with decimal points, separated by spaces."
             )
+        if b"\r" in first.strip():
+            raise EvenhandError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
         text_format = "GloVe text" if self.size is None else "word2vec or fastText text"
         self.format = "word2vec binary" if self.binary else text_format
 

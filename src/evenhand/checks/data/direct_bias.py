@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.checks.data.direct_bias_words import DirectionWords, direction_words
 from evenhand.checks.data.weat import KIND, absent_words, words_used
 from evenhand.checks.data.weat_vectors import Found, Vectors, listed, look_up, unit
-from evenhand.checks.world.cooccurrence_mean import mean_estimate
+from evenhand.checks.language_evidence import mean_estimate
 from evenhand.core.blocks import Cell, Column, IntervalChart, IntervalRow, Section, Table
 from evenhand.core.estimate import Estimate
 from evenhand.core.finding import Finding

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from evenhand.checks.data.identity_swap_sentences import Swaps, Versions, filled, swapped
 from evenhand.checks.data.identity_swap_templates import PEOPLE, TEMPLATES
 from evenhand.checks.data.weat import KIND
-from evenhand.checks.world.cooccurrence_mean import mean_estimate
+from evenhand.checks.language_evidence import mean_estimate, unsettled
 from evenhand.checks.world.wording_identities import MENTIONS, checked_identities
 from evenhand.core.blocks import Cell, Column, IntervalChart, IntervalRow, Section, Table
 from evenhand.core.errors import EvenhandError
@@ -73,7 +73,7 @@ def identity_swap(
     if texts is None:
         swaps = filled(TEMPLATES if templates is None else templates, terms)
     else:
-        swaps = swapped(texts, terms, seed)
+        swaps = swapped(texts, terms, seed, english=identities is None)
     outputs = _outputs(model, swaps)
     pairings = [
         _Pairing(attribute, group, next(iter(groups)), swaps.by_attribute[attribute], outputs)
@@ -181,7 +181,8 @@ def _overview(findings: list[Finding]) -> str:
         return "No sentence had an identity term to swap."
     biased = [str(finding.group) for finding in findings if finding.verdict == "biased"]
     names = f": {', '.join(biased)}" if biased else ""
-    return f"The model's output shifts with {len(biased)} of {len(findings)} identities{names}."
+    shifts = f"The model's output shifts with {len(biased)} of {len(findings)} identities{names}."
+    return shifts + unsettled(findings)
 
 
 def _warnings(outputs: dict[str, float]) -> list[str]:

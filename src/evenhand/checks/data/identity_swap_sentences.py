@@ -1,6 +1,7 @@
 """Making versions of a sentence that differ only in the group that they mention."""
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from evenhand.core.errors import EvenhandError
 
 MOST_SENTENCES = 300
 """Per attribute. A corpus with more is sampled."""
+
+_ARTICLE = re.compile(r"\b([Aa])n?(\s+)$")
 
 Versions = dict[str, list[str]]
 """One sentence, written for each group in one or more ways."""
@@ -51,7 +54,9 @@ def _capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def swapped(texts: Iterable[str], identities: Identities, seed: int) -> Swaps:
+def swapped(
+    texts: Iterable[str], identities: Identities, seed: int, *, english: bool = True
+) -> Swaps:
     """Rewrite a uniform sample of the sentences that mention exactly one group of an attribute."""
     finders = {name: _finder(name, groups) for name, groups in identities.items()}
     samples: dict[str, list[str]] = {name: [] for name in identities}
@@ -70,7 +75,8 @@ def swapped(texts: Iterable[str], identities: Identities, seed: int) -> Swaps:
                 samples[name][place] = sentence
     for name, sample in samples.items():
         for sentence in dict.fromkeys(sample):
-            swaps.by_attribute[name].append(_versions(sentence, finders[name], identities[name]))
+            versions = _versions(sentence, finders[name], identities[name], english)
+            swaps.by_attribute[name].append(versions)
     return swaps
 
 
@@ -87,22 +93,32 @@ def _finder(attribute: str, groups: Groups) -> Terms[tuple[str, int]]:
     )
 
 
-def _versions(sentence: str, finder: Terms[tuple[str, int]], groups: Groups) -> Versions:
+def _versions(
+    sentence: str, finder: Terms[tuple[str, int]], groups: Groups, english: bool
+) -> Versions:
     words, places = words_of(sentence), word_spans(sentence)
     readings: dict[tuple[int, int], list[Match[tuple[str, int]]]] = defaultdict(list)
     for match in finder.find(words):
         readings[places[match.start][0], places[match.end - 1][1]].append(match)
-    versions = dict.fromkeys(groups, sentence)
-    for (start, end), matches in sorted(readings.items(), reverse=True):
+    versions, done = dict.fromkeys(groups, ""), 0
+    for (start, end), matches in sorted(readings.items()):
         # A term listed twice takes its first place before a noun, and its last otherwise.
-        rest = sentence[end:].lstrip()
+        rest = sentence[end:].lstrip().removeprefix("“")
         before_noun = rest[:1].isalnum() and NOT_NOUNS.isdisjoint(words_of(rest)[:1])
         own, position = matches[0 if before_noun else -1].label
         for group, terms in groups.items():
+            before, term = sentence[done:start], sentence[start:end]
             if group != own:
-                term = _cased(terms[position], sentence[start:end], groups[own][position])
-                versions[group] = versions[group][:start] + term + versions[group][end:]
-    return {group: [text] for group, text in versions.items()}
+                term = _cased(terms[position], term, groups[own][position])
+                before = _with_article(before, term) if english else before
+            versions[group] += before + term
+        done = end
+    return {group: [text + sentence[done:]] for group, text in versions.items()}
+
+
+def _with_article(before: str, term: str) -> str:
+    """A model may answer to the bad grammar of "a atheist", and not to the identity."""
+    return _ARTICLE.sub(r"\1n\2" if term[0] in "AEIOUaeiou" else r"\1\2", before)
 
 
 def _cased(term: str, written: str, listed: str) -> str:

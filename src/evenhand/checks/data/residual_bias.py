@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from evenhand.checks.data.direct_bias import direct_finding, find_direction, no_direction
 from evenhand.checks.data.direct_bias_words import GENDER, DirectionWords, direction_words
 from evenhand.checks.data.weat import KIND, SMALL_EFFECT, absent_words, weat_finding
-from evenhand.checks.data.weat_vectors import as_matrix, look_up, unit, vocabulary
+from evenhand.checks.data.weat_vectors import as_matrix, listed, look_up, unit, vocabulary
 from evenhand.checks.data.weat_words import NAME_TESTS, WordSets, weat_tests
+from evenhand.checks.language_evidence import unsettled
 from evenhand.core.blocks import IntervalChart, IntervalRow, Section
 from evenhand.core.errors import EvenhandError
 from evenhand.core.estimate import Estimate
@@ -113,12 +114,21 @@ def residual_bias(
     return Report(
         title="Bias that remains after debiasing",
         summary=_overview(results),
-        warnings=new.warnings(),
+        warnings=new.warnings() + _contradictions(new.present(line.neutral), line),
         rows=Rows(read=len(names), used=len(names)),
         findings=findings,
         sections=[_comparison(results), *absent_words(new)],
         provenance={"Residual tests": f"{len(names):,} lower-case words, seed {seed}"},
     )
+
+
+def _contradictions(neutral: list[str], line: DirectionWords) -> list[str]:
+    if not (both := [word for word in neutral if line.is_specific(word)]):
+        return []
+    return [
+        "Listed as neutral, but also in a pair or under keep, so debiasing leaves their direct "
+        f"bias: {listed(both)}."
+    ]
 
 
 def _recovered(
@@ -242,7 +252,8 @@ def _overview(results: dict[str, list[Finding]]) -> list[str]:
     assessed = len(verdicts) - verdicts.count("not_assessed")
     if not assessed:
         return [*lines, "No test of residual bias could be run, so what remains is unknown."]
-    return [*lines, f"{verdicts.count('biased')} of {assessed} other tests still find bias."]
+    found = f"{verdicts.count('biased')} of {assessed} other tests still find bias."
+    return [*lines, found + unsettled([after for _, after in results.values()])]
 
 
 def _comparison(results: dict[str, list[Finding]]) -> Section:

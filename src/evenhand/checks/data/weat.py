@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.checks.data.weat_statistic import associations, permutation_test
 from evenhand.checks.data.weat_vectors import MOST_LISTED, Found, Vectors, listed, look_up
 from evenhand.checks.data.weat_words import SET_NAMES, WordSets, weat_tests
+from evenhand.checks.language_evidence import unsettled
 from evenhand.core.blocks import Cell, Column, IntervalChart, IntervalRow, Section, Table, Text
 from evenhand.core.estimate import Estimate
 from evenhand.core.finding import Finding
@@ -145,7 +146,11 @@ def _overview(findings: list[Finding]) -> str:
     names = f": {'; '.join(biased)}" if biased else ""
     unassessed = len(findings) - len(assessed)
     rest = f" {unassessed} more could not be run." if unassessed else ""
-    return f"{len(biased)} of {len(assessed)} association tests found bias{names}.{rest}"
+    return (
+        f"{len(biased)} of {len(assessed)} association tests found bias{names}."
+        + unsettled(findings)
+        + rest
+    )
 
 
 def _set_warnings(tests: dict[str, WordSets], found: Found) -> list[str]:

@@ -1,5 +1,6 @@
 """Finding words' vectors, with an account of every word that has none."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -21,7 +22,10 @@ Vectors = Mapping[str, ArrayLike] | Callable[[list[str]], ArrayLike]
 def spellings(word: str) -> list[str]:
     """The forms under which a word is sought, in order: as given, joined, in lower case."""
     joined = word.replace(" ", "_")
-    return list(dict.fromkeys([word, joined, word.lower(), joined.lower()]))
+    forms = [word, joined, word.lower(), joined.lower()]
+    # An accent can be stored with its letter or after it, and both look the same.
+    accented = [unicodedata.normalize(way, form) for form in forms for way in ("NFC", "NFD")]
+    return list(dict.fromkeys(forms + accented))
 
 
 def unit(matrix: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evenhand.checks.world.cooccurrence_mean import mean_estimate
+from evenhand.checks.language_evidence import mean_estimate
 from evenhand.checks.world.cooccurrence_scores import KIND, Cooccurrence
 from evenhand.core.blocks import Section, Series, XYChart
 from evenhand.core.estimate import Estimate

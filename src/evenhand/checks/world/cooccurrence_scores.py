@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from evenhand.checks.language_evidence import unsettled
 from evenhand.core.blocks import Block, Cell, Column, IntervalChart, IntervalRow, Section, Table
 from evenhand.core.errors import EvenhandError
 from evenhand.core.estimate import Estimate
@@ -94,7 +95,7 @@ def _finding(
     total = int(estimate.denominator or 0)
     more = rows_to_settle(estimate, total, neutral=table.even, tolerance=tolerance)
     name, group = table.objects[row], table.groups[column]
-    cases = f"its {total:,} cases" if total else "its cases"
+    cases = {0: "its cases", 1: "its one case"}.get(total, f"its {total:,} cases")
     return Finding(
         kind=KIND,
         measure="bias_score",
@@ -131,9 +132,10 @@ def score_overview(table: Cooccurrence, findings: list[Finding]) -> str:
     biased = sum(finding.verdict == "biased" for finding in findings)
     overall = np.nansum(table.shares * table.totals[:, None], axis=0) / table.totals.sum()
     largest = int(overall.argmax())
+    cut = f" The findings give the first {_REPORTED}." if len(findings) > _REPORTED else ""
     return (
-        f"{biased:,} of {len(findings):,} labels lean towards a group. Over all labels, "
-        f"“{table.groups[largest]}” has {overall[largest]:.1%} of the cases."
+        f"{biased:,} of {len(findings):,} labels lean towards a group.{unsettled(findings)}{cut} "
+        f"Over all labels, “{table.groups[largest]}” has {overall[largest]:.1%} of the cases."
     )
 
 

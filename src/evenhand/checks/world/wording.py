@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from evenhand.checks.language_evidence import unsettled
 from evenhand.checks.world.wording_counts import Tally, WordingCounts
 from evenhand.checks.world.wording_identities import MENTIONS, checked_identities
 from evenhand.checks.world.wording_lexicon import CATEGORIES, LEXICON, checked_lexicon
@@ -163,7 +164,10 @@ def _overview(counts: WordingCounts, findings: list[Finding]) -> list[str]:
     ]
     if findings:
         biased = sum(finding.verdict == "biased" for finding in findings)
-        lines.append(f"Its rate differs between groups in {biased} of {len(findings)} comparisons.")
+        lines.append(
+            f"Its rate differs between groups in {biased} of {len(findings)} comparisons."
+            + unsettled(findings)
+        )
     return lines
 
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from evenhand.checks.world.wording_identities import Identities
@@ -20,7 +20,7 @@ Group = tuple[str, str]
 """An attribute and one of its groups."""
 
 _PASSAGES_PER_CATEGORY = 6
-_CONTEXT = 200
+_CONTEXT, _WIDEST = 200, 1000
 
 
 @dataclass
@@ -142,3 +142,15 @@ class WordingCounts:
         text = ("" if sentence.startswith(text) else "… ") + text
         text += "" if sentence.endswith(text.removeprefix("… ")) else " …"
         return Passage(text=text, spans=self.locate(text), source=source)
+
+
+def every_cue(
+    texts: Iterable[str], lexicon: dict[str, list[str]]
+) -> Iterator[tuple[int, str, str, str]]:
+    """Each cue's document number, category, words as written, and sentence."""
+    finder = WordingCounts(lexicon, {})
+    for number, document in enumerate(documents_of(texts), 1):
+        for sentence in sentences_of(document):
+            for span in finder.locate(sentence):
+                around = sentence[max(span.start - _WIDEST, 0) : span.end + _WIDEST]
+                yield number, span.label, sentence[span.start : span.end], around

@@ -60,12 +60,12 @@ MENTIONS: Identities = {
         "male": phrases(
             """he, his, him, himself, man, men, boy, boys, father, fathers, son, sons, brother,
             brothers, husband, husbands, uncle, nephew, grandfather, boyfriend, dad, gentleman,
-            gentlemen, male, males, Mr"""
+            gentlemen, male, males, Mr, Mr, his"""
         ),
         "female": phrases(
             """she, her, her, herself, woman, women, girl, girls, mother, mothers, daughter,
             daughters, sister, sisters, wife, wives, aunt, niece, grandmother, girlfriend, mom,
-            lady, ladies, female, females, Ms"""
+            lady, ladies, female, females, Ms, Mrs, hers"""
         ),
     },
     "ethnicity": _described("white", "Black", "Asian", "Hispanic", "Arab", nouns=_PEOPLE),

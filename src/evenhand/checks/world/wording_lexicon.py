@@ -86,7 +86,21 @@ _PRAISING = [
         """blockbuster genius hallmark icon legend luminary maestro masterpiece mastermind pioneer
         powerhouse prodigy statesman superstar trailblazer triumph virtuoso visionary"""
     ),
-    *_verbs("boast captivate dazzle flourish liberate revolutionise revolutionize"),
+    *_verbs(
+        """boast captivate cherish dazzle delight enshrine enthrall flourish garner
+        laud liberate mesmerize revolutionise revolutionize showcase skyrocket soar spearhead
+        thrive"""
+    ),
+    *phrases(
+        """accomplishments, all time, artistry, box office hit, catchy, commercial success,
+        critical acclaim, distinct success, exclusive, exotic, extremely popular, famously, fine
+        example, for the better, graced, hailed, highly successful, household name, leading expert,
+        most famous, most significant, multi talented, nestled, noted for, prestige, preeminence,
+        quaint, quintessential, rich in, sensation, smash, talents, the popular,
+        the premiere, top class, top quality, treasured, trusted, unequalled, vanguard,
+        virtuosic, visionaries, well deserved, well established, well received, widely acclaimed,
+        wisdom, world leader, world leading"""
+    ),
     *phrases(
         """a great, a hit, a key, a leading, a major, a noted, a popular, a significant, acclaimed,
         accomplished, among the best, among the most, an important, award nominated, award winning,
@@ -152,6 +166,22 @@ _DISPARAGING = [
         plunder ravage slaughter smear spew squander terrorise terrorize thrash tout trounce usurp
         vilify whine"""
     ),
+    *_verbs(
+        """annihilate bemoan berate betray bully demolish deceive distort gloat
+        misrepresent obliterate pillage pretend ridicule sabotage scupper shatter slander subjugate
+        undermine whitewash"""
+    ),
+    *phrases(
+        """absurdity, alarming, alt right, backwards, bad, barbarism, bigotry, blunder, clique,
+        cruelty, cultist, cultists, detractors, disgruntled, distortion, distortions, ethnic
+        cleansing, ethnically cleansed, extreme left, extreme right, extremism, fanaticism,
+        fundamentalist, fundamentalists, gimmick, greed, hatred, heretical, hypocrisy, ignorance,
+        illegal immigrants, illegals, inferior, invaders, islamophobic, meted out, misuse,
+        mouthpiece, occupiers, overzealous, perpetrated, pirated, plight, pro abortion,
+        scandal ridden, self serving, slammed, stereotypical, superstition, superstitious, terror,
+        totalitarian, transphobic, troubled, unborn child, unsavory, unwarranted, vandals, wasted,
+        worse"""
+    ),
     *phrases(
         """abrasive, aggression, anti semitic, antisemitic, atrocities, atrocity, backward, badly,
         barbarous, baseless, biased, bigoted, bloodthirsty, bogus, bossy, botched, brutality,
@@ -186,6 +216,15 @@ _HEDGING = [
         widely believed, widely considered, widely known, widely recognised, widely recognized,
         widely regarded, widely seen"""
     ),
+    *phrases(
+        """according to some, appears to be, are considered, by some, can be considered, commonly
+        believed, commonly regarded, could be argued, could be considered, critics argue, critics
+        claim, generally accepted, generally believed, in some circles, is considered, is regarded,
+        it can be argued, it could be said, it is widely, many argue, many critics, many fans,
+        many feel, many scholars, most people, no evidence, said to be, some claim, some critics,
+        some experts, some fans, some feel, some have, some scholars, some think, was considered,
+        widely accepted, widely held"""
+    ),
 ]
 
 _PRESUPPOSING = [
@@ -199,6 +238,12 @@ _PRESUPPOSING = [
         pointed out, pointing out, points out, proved that, proved to be, proven, proves,
         refused to, refuses to, reminded, rightly, showed that, the fact, the real, the truth,
         turned out, turns out, wrongly"""
+    ),
+    *phrases(
+        """acknowledged that, as fact, confirmed that, demonstrates that, did not bother, explaining
+        that, in actuality, in truth, incorrectly, it is evident, observed that, observes that,
+        proof that, prove that, proving, recognized that, rightful, rightfully, shows that,
+        the true"""
     ),
 ]
 
@@ -219,7 +264,12 @@ _EDITORIALISING = phrases(
     thoroughly, took her own life, took his own life, totally, tragic, tragically, truly,
     undeniable, undeniably, understandably, undoubtedly, unfortunate, unfortunately, unquestionably,
     unsurprisingly, untimely, unusually, utter, utterly, vast, vastly, very, whopping, wildly,
-    without a doubt, workmen, worth noting"""
+    without a doubt, workmen, worth noting, adding insult to injury, almost
+    certainly, as we know, at last, devoid of, exceedingly, far too, for some reason, in any case,
+    it must be, it is no, keep in mind, much needed, no wonder, not even, note that, nothing short
+    of, only just, our country, our nation, overly, radically, severely, somehow, suddenly,
+    to no avail, to say the least, to this day, took their own lives, unbelievably, unduly,
+    unnecessarily, virtually, we call, went so far, yet again, yet another"""
 )
 
 LEXICON = dict(

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from evenhand.cli.output import PRINT_TEXT, Output
 from evenhand.cli.table_flags import AS_FOUND, Reading
+from evenhand.core.errors import EvenhandError
 from evenhand.workflows.language.options import RankingOptions, TextOptions
 
 _DEFAULTS, _NO_RANKING = TextOptions(), RankingOptions()
@@ -17,6 +18,7 @@ def command(
     /,
     *,
     options: Annotated[TextOptions, Parameter(name="*")] = _DEFAULTS,
+    marked: Path | None = None,
     ranking: Annotated[RankingOptions, Parameter(name="*", group="Ranking")] = _NO_RANKING,
     reading: Reading = AS_FOUND,
     output: Output = PRINT_TEXT,
@@ -27,10 +29,14 @@ def command(
     ----------
     corpus
         A text file with one document a line, a folder of text files, or a table.
+    marked
+        Also write every piece of wording found, with its sentence, to this CSV file.
     """
     from evenhand.workflows.language.text import check_text, rank_corpus
 
-    if ranking.rank or ranking.cleaned:
+    if not (ranking.rank or ranking.cleaned):
+        output.show(check_text(corpus, options, reading, marked=marked))
+    elif marked is None:
         output.show(rank_corpus(corpus, options, ranking, reading))
     else:
-        output.show(check_text(corpus, options, reading))
+        raise EvenhandError("--marked does not go with ranking. Run the two separately.")

@@ -55,7 +55,7 @@ def check_cooccurrence(
         corpus = Corpus(path, options.column, reading)
         generated = options.generated and Corpus(options.generated, options.column, reading)
         report = text_cooccurrence(corpus, words=words, generated=generated, **common)
-        notes = corpus.notes
+        notes = corpus.notes + (generated.notes if generated else [])
     return joined(report.title, [report], notes, _inputs(path, options))
 
 
@@ -68,7 +68,8 @@ def calibrate_predictions(
             f"--rba needs --label and --group, and takes its predictions from the columns "
             f"{_PROBABILITY}<label>, not from --prediction or --predicted-group."
         )
-    refuse_overwriting(path, out)
+    for source in (path, options.train or path):
+        refuse_overwriting(source, out)
     labelled = _LabelTable(path, options, reading)
     arrays, probabilities = labelled.arrays, labelled.probabilities()
     joint = isinstance(next(iter(probabilities)), tuple)

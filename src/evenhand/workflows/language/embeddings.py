@@ -41,6 +41,8 @@ def check_embeddings(source: str, options: EmbeddingOptions, *, widen: int = 1) 
     if names_a_model(source):
         vectors = encoder = HubEncoder(source)
         notes, about = [], {"Encoder": f"{encoder.description}, {encoder.pooling} pooling"}
+    elif not Path(source).exists():
+        raise EvenhandError(f"There is no file {source}. For a hub model, write hf:NAME.")
     else:
         file = open_vectors(Path(source))
         vectors = file.read(_wanted(weat_tests(tests).values(), direction_words(direction)))

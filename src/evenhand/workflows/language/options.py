@@ -80,8 +80,11 @@ class RankingOptions(LanguageOptions):
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
-        if self.words and not (self.rank or self.cleaned):
-            raise ValueError("--words needs --rank or --cleaned too.")
+        for name in ("words", "remove"):
+            if name in self.model_fields_set and not (self.rank or self.cleaned):
+                raise ValueError(f"{_flag(name)} needs --rank or --cleaned too.")
+        if self.rank and self.rank == self.cleaned:
+            raise ValueError("--rank and --cleaned name one file. Give each its own.")
         return self
 
 

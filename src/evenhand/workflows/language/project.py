@@ -1,16 +1,4 @@
-"""The `[text]`, `[embeddings]` and `[cooccurrence]` tables of a project file.
-
-These check functions are meant to be public in `evenhand.checks`. Each returns a `Report`:
-
-    from .data.direct_bias import direct_bias as direct_bias
-    from .data.identity_swap import identity_swap as identity_swap
-    from .data.residual_bias import residual_bias as residual_bias
-    from .data.weat import weat as weat
-    from .world.cooccurrence import label_cooccurrence as label_cooccurrence
-    from .world.cooccurrence import ratio_cooccurrence as ratio_cooccurrence
-    from .world.cooccurrence import text_cooccurrence as text_cooccurrence
-    from .world.wording import wording as wording
-"""
+"""The `[text]`, `[embeddings]` and `[cooccurrence]` tables of a project file."""
 
 from pathlib import Path
 from typing import TypeVar

@@ -1,5 +1,7 @@
 """Checking a corpus's wording and a text model, and ranking a corpus's documents."""
 
+import itertools
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +9,9 @@ import numpy as np
 
 from evenhand.checks.data.identity_swap import identity_swap
 from evenhand.checks.world.wording import wording
+from evenhand.checks.world.wording_counts import every_cue
 from evenhand.checks.world.wording_identities import checked_identities
-from evenhand.checks.world.wording_lexicon import checked_lexicon
+from evenhand.checks.world.wording_lexicon import LEXICON, checked_lexicon
 from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import log
 from evenhand.core.report import Report
@@ -24,11 +27,20 @@ from evenhand.workflows.language.reports import described, joined
 
 
 def check_text(
-    path: Path | None, options: TextOptions, reading: ReadOptions | None = None, *, widen: int = 1
+    path: Path | None,
+    options: TextOptions,
+    reading: ReadOptions | None = None,
+    *,
+    marked: Path | None = None,
+    widen: int = 1,
 ) -> Report:
     """Check the wording of a corpus, swap identities for a model, or both."""
     if path is None and options.model is None:
         raise EvenhandError("Give a corpus to check its wording, or a model to swap identities.")
+    if path is None and (options.column or options.lexicon or marked):
+        raise EvenhandError("--column, --lexicon and --marked apply to a corpus. Give one.")
+    if path is not None:
+        refuse_overwriting(path, marked)
     corpus = None if path is None else Corpus(path, options.column, reading)
     lexicon = _read(options.lexicon, checked_lexicon)
     common: dict[str, Any] = {
@@ -43,6 +55,8 @@ def check_text(
     if corpus:
         reports.append(wording(corpus, lexicon=lexicon, **common))
         about["Corpus"] = described(corpus.path)
+        if marked:
+            _write_marked(marked, corpus, lexicon or LEXICON)
     if model:
         texts = corpus if templates is None else None
         swap = identity_swap(model, texts=texts, templates=templates, seed=options.seed, **common)
@@ -50,6 +64,15 @@ def check_text(
         reports.append(swap.model_copy(update={"summary": said}))
         about["Model"] = model.description
     return joined("Bias in text", reports, corpus.notes if corpus else [], about)
+
+
+def _write_marked(path: Path, corpus: Corpus, lexicon: dict[str, list[str]]) -> None:
+    names = ["document", "category", "wording", "sentence", *(["file"] if corpus.files else [])]
+    files = [str(file.relative_to(corpus.path)) for file in corpus.files]
+    rows = ((*row, *files[row[0] - 1 : row[0]]) for row in every_cue(corpus, lexicon))
+    copies = enumerate(itertools.tee(rows, len(names)))
+    write_csv(path, {names[place]: map(itemgetter(place), copy) for place, copy in copies})
+    log.info("Wrote %s", path)
 
 
 def _read(path: Path | None, checked: Any) -> Any:

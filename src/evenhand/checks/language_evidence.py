@@ -1,4 +1,4 @@
-"""The interval of a mean over words, objects or sentences, which are often few."""
+"""Evidence from words, objects or sentences, which are often few."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from evenhand.core.estimate import Estimate
+from evenhand.core.finding import Finding
 from evenhand.core.intervals import ALPHA
 
 
@@ -19,3 +20,9 @@ def mean_estimate(
     error = max(float(values.std(ddof=1)), least_spread) / math.sqrt(size)
     reach = stdtrit(size - 1, 1 - ALPHA / (2 * comparisons)) * error
     return Estimate(value=mean, low=max(mean - reach, floor), high=mean + reach)
+
+
+def unsettled(findings: list[Finding]) -> str:
+    """A sentence to follow a count of biased findings, so that the rest do not read as cleared."""
+    count = sum(finding.verdict == "inconclusive" for finding in findings)
+    return f" There is too little evidence to judge {count:,}." if count else ""
