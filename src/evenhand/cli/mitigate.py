@@ -78,7 +78,8 @@ def command(
     group_blind
         Try only remedies that decide without knowing a person's group.
     population
-        A group's share of the reference population, as GROUP=SHARE. Give one for every group.
+        A group's share of the reference population, as GROUP=SHARE. Give one for every group. The
+        method is then `population`, unless others are named.
     aim
         The gap that remedies are fitted to. By default 0.3 of the tolerance, as gaps widen on new
         rows.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from evenhand.remedies.base import Remedy, linear_model
 from evenhand.remedies.convex_concave import constrained_minimum
-from evenhand.remedies.criteria import cells_of, checked_cost, checked_tolerance, refuse_constant
+from evenhand.remedies.criteria import cells_of, check_useful, checked_cost, checked_tolerance
 from evenhand.remedies.errors import RemedyError
 from evenhand.remedies.logistic import Logistic
 
@@ -65,7 +65,10 @@ class ConstrainedClassifier(Remedy):
         costs = np.where(sample.labels, 1, checked_cost(self.false_positive_cost))
         costs /= np.average(costs, weights=sample.weights)
         problem = Logistic.of(features, sample.labels, sample.weights * costs, self.C)
-        solution, self.n_iter_ = constrained_minimum(problem, cells, tolerance, self.max_iter)
+        plain = problem.minimum()
+        solution, self.n_iter_ = constrained_minimum(
+            problem, plain, cells, tolerance, self.max_iter
+        )
         if solution.gap > tolerance:
             raise RemedyError(
                 f"Training did not converge to gaps within {tolerance:g}: the closest model in "
@@ -73,7 +76,7 @@ class ConstrainedClassifier(Remedy):
                 "no closer one. Raise the tolerance, add features, or use thresholds per group."
             )
         model = linear_model(problem, solution.parameters)
-        refuse_constant(model.scores(features) > 0, sample, tolerance)
+        check_useful(model.scores(features) > 0, problem.design @ plain > 0, sample, tolerance)
         self.model_, self.gap_ = model, solution.gap
         return self
 

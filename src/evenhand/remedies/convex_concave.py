@@ -89,10 +89,12 @@ class _Search:
 
 
 def constrained_minimum(
-    problem: Logistic, cells: Cells, tolerance: float, max_rounds: int
+    problem: Logistic, current: np.ndarray, cells: Cells, tolerance: float, max_rounds: int
 ) -> tuple[Solution, int]:
-    """The most accurate model found within the tolerance, or the closest; and the rounds taken."""
-    current = problem.minimum()
+    """The most accurate model found within the tolerance, or the closest; and the rounds taken.
+
+    `current` starts as the minimum with no limit.
+    """
     search = _Search(problem, cells, tolerance, current)
     if search.succeeded:
         return search.best, 1

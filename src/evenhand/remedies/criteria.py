@@ -1,22 +1,20 @@
 """What each criterion asks to be equal, in the form that the solvers need."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from evenhand.checks.model.criteria import RATES_BEHIND
 from evenhand.core.errors import unknown_name
-from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.errors import RemedyError, WeakRuleWarning
 from evenhand.remedies.sample import Sample
 
-RATES_OF: dict[str, tuple[str, ...]] = {
-    "equalized_odds": ("fpr", "fnr"),
-    "equal_opportunity": ("fnr",),
-    "demographic_parity": ("selection",),
-    "fpr": ("fpr",),
-    "fnr": ("fnr",),
-    "omr": ("omr",),
+RATES_OF = {
+    name: RATES_BEHIND[name]
+    for name in ("equalized_odds", "equal_opportunity", "demographic_parity", "fpr", "fnr", "omr")
 }
 
 _LEAST_SEPARATION = 0.05
@@ -98,18 +96,43 @@ def checked_cost(cost: float) -> float:
     return float(cost)
 
 
-def refuse_constant(chances: np.ndarray, sample: Sample, tolerance: float) -> None:
-    """Deciding alike for everyone closes most gaps. Refuse a rule that is hardly better."""
-    if len(sample.group_names) > 1 and not beats_chance(chances, sample.labels, sample.weights):
+def check_useful(chances: np.ndarray, plain: np.ndarray, sample: Sample, tolerance: float) -> None:
+    """Deciding alike for everyone closes most gaps. Refuse a rule that is hardly better.
+
+    `plain` holds the decisions of the same model with no limit on the gaps.
+    """
+    if len(sample.group_names) == 1:
+        return
+    if not beats_chance(chances, sample.labels, sample.weights):
         raise RemedyError(
             f"No useful rule was found that keeps the gaps within {tolerance:g}: the best one "
             "decides almost alike for everyone. Raise the tolerance, or try another remedy."
         )
+    if loss := heavy_loss(chances, plain, sample.labels, sample.weights):
+        warnings.warn(loss, WeakRuleWarning, stacklevel=3)
 
 
 def beats_chance(chances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> bool:
-    """Whether positive rows get the positive decision clearly more often than negative ones."""
+    return _separation(chances, labels, weights) > _LEAST_SEPARATION
+
+
+def heavy_loss(
+    chances: np.ndarray, plain: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> str | None:
+    """A sentence, where a rule gives up most of the plain model's lead over guessing."""
+    now, before = (_separation(one, labels, weights) for one in (chances, plain))
+    if now >= before / 2:
+        return None
+    return (
+        f"The rule gives up most of the model's skill: its balanced accuracy is {(1 + now) / 2:.0%}"
+        f", down from {(1 + before) / 2:.0%}, and guessing gives 50%. Raise the tolerance, or try "
+        "another remedy."
+    )
+
+
+def _separation(chances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """How much more often positive rows get the positive decision than negative ones."""
     hits, alarms = (
         np.average(chances[labels == label], weights=weights[labels == label]) for label in (1, 0)
     )
-    return bool(hits - alarms > _LEAST_SEPARATION)
+    return float(hits - alarms)

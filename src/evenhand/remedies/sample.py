@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evenhand.core.errors import unknown_name
 from evenhand.remedies.errors import RemedyError
 from evenhand.tables.groups import MISSING_GROUP
 
@@ -37,7 +38,10 @@ class Sample:
         return cls(labels, classes, codes, names.tolist(), weights)
 
     def positions(self, names: Iterable[Any]) -> list[int]:
-        wanted = [_name(name) for name in names]
+        wanted = [_name(name) for name in ([names] if isinstance(names, str) else names)]
+        for name in wanted:
+            if name not in self.group_names:
+                raise RemedyError(str(unknown_name("group", name, self.group_names)))
         return [index for index, name in enumerate(self.group_names) if name in wanted]
 
     def cell_weights(self) -> np.ndarray:

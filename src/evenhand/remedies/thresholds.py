@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import accuracy_score
 
 from evenhand.remedies.base import NO_GROUPS, Remedy, fit_learner, positive_probability
-from evenhand.remedies.criteria import checked_cost, checked_tolerance, refuse_constant
+from evenhand.remedies.criteria import check_useful, checked_cost, checked_tolerance
 from evenhand.remedies.draws import content_keys
 from evenhand.remedies.errors import RemedyError
 from evenhand.remedies.rule import Linear, SavedRemedy, Threshold, Thresholds
@@ -77,7 +77,7 @@ class _ThresholdRemedy(Remedy):
         }
         rule = Thresholds(by_group=by_group, seed=int(self.random_state))
         chances = rule.chances(scores, np.array(sample.group_names)[sample.groups])
-        refuse_constant(chances, sample, self.tolerance)
+        check_useful(chances, scores >= plain, sample, self.tolerance)
         self.model_, self.rule_ = model, rule
         return self
 

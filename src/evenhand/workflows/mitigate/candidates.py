@@ -1,5 +1,6 @@
 """The remedies that apply to a problem, each fitted to a rule that can be saved."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from evenhand.remedies.base import linear_model
 from evenhand.remedies.constrained import ConstrainedClassifier
 from evenhand.remedies.criteria import Cells, cells_of
 from evenhand.remedies.data import population_weights
-from evenhand.remedies.errors import RemedyError
+from evenhand.remedies.errors import RemedyError, WeakRuleWarning
 from evenhand.remedies.logistic import Logistic
 from evenhand.remedies.rule import SavedRemedy, TableColumns, Threshold
 from evenhand.remedies.sample import Sample
@@ -128,20 +129,26 @@ class Fitting:
         return self._cells.gap(self.chances(remedy))
 
     @cached_property
+    def _exempt(self) -> list[str]:
+        return [name for name in self.problem.exempt if name in self.group_names]
+
+    @cached_property
     def _cells(self) -> Cells:
         problem, rows = self.problem, self.rows
         sample = Sample.checked(problem.labels.codes[rows], self.group_names, problem.weights[rows])
-        return cells_of(sample, problem.options.criterion, problem.exempt)
+        return cells_of(sample, problem.options.criterion, self._exempt)
 
     def _fit(self, method: str, gap: float) -> SavedRemedy:
         problem, base, matrix = self.problem, self.unremedied, self.own_matrix
         estimator = self._estimators(gap)[method]
-        estimator.fit(
-            base.scores(matrix)[:, None] if method in BY_GROUP else matrix,
-            problem.labels.codes[self.rows],
-            problem.weights[self.rows],
-            groups=self.group_names,
-        )
+        # The report gives this warning, for the chosen remedy alone.
+        with warnings.catch_warnings(action="ignore", category=WeakRuleWarning):
+            estimator.fit(
+                base.scores(matrix)[:, None] if method in BY_GROUP else matrix,
+                problem.labels.codes[self.rows],
+                problem.weights[self.rows],
+                groups=self.group_names,
+            )
         saved = estimator._saved()
         rule = saved.thresholds
         if rule is not None:
@@ -170,7 +177,7 @@ class Fitting:
         return 0.5 if table is None or table.threshold is None else table.threshold
 
     def _estimators(self, gap: float) -> dict[str, Any]:
-        options, exempt = self.problem.options, self.problem.exempt
+        options, exempt = self.problem.options, self._exempt
         seed = options.seed
         limit: dict[str, Any] = {
             "criterion": options.criterion,

@@ -1,10 +1,11 @@
 """The settings of `mitigate`."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from evenhand.core.options import Options
+from evenhand.tables.column import as_text
 
 Criterion = Literal[
     "equalized_odds", "equal_opportunity", "demographic_parity", "fpr", "fnr", "omr"
@@ -60,6 +61,17 @@ class MitigateOptions(Options):
     def _one_or_many(cls, names: object) -> object:
         return [names] if isinstance(names, str) else names
 
+    @field_validator("population", mode="before")
+    @classmethod
+    def _groups_as_text(cls, shares: object) -> object:
+        return {as_text(k): v for k, v in shares.items()} if isinstance(shares, dict) else shares
+
+    @model_validator(mode="before")
+    @classmethod
+    def _population_names_its_method(cls, given: dict[str, Any]) -> dict[str, Any]:
+        implied = given.get("population") and not given.get("methods")
+        return given | {"methods": "population"} if implied else given
+
     @field_validator("positive", "favorable", mode="before")
     @classmethod
     def _as_text(cls, value: object) -> str | None:
@@ -78,6 +90,8 @@ class MitigateOptions(Options):
             )
         if self.label in (self.score, self.prediction, self.weight, self.key, *self.groups):
             raise ValueError(f"The label, {self.label!r}, cannot also have another role.")
+        if self.population and "population" not in self.methods:
+            raise ValueError("Only --method population uses --population. Add it.")
         if self.fitted_gap > self.tolerance:
             raise ValueError("--aim must not be above --tolerance.")
         for_training = self.features or self.exclude or self.population or self.group_blind

@@ -8,52 +8,42 @@ from math import comb
 
 import numpy as np
 
+from evenhand.checks.model.confusion import RATES, Confusion, Decisions
 from evenhand.core.estimate import Estimate
-from evenhand.core.intervals import difference, paired_difference, proportion
+from evenhand.core.intervals import difference, paired_difference
 from evenhand.core.verdict import Verdict, judge
 from evenhand.remedies.criteria import RATES_OF
 from evenhand.workflows.mitigate.problem import Problem
 
-CELLS = ("tn", "fp", "fn", "tp")
-# The cells in each rate's numerator, and in its denominator.
-_PARTS = {
-    "accuracy": ([0, 3], [0, 1, 2, 3]),
-    "omr": ([1, 2], [0, 1, 2, 3]),
-    "fpr": ([1], [0, 1]),
-    "fnr": ([2], [2, 3]),
-    "for": ([2], [0, 2]),
-    "fdr": ([1], [1, 3]),
-    "selection": ([1, 3], [0, 1, 2, 3]),
-}
-
 
 @dataclass(frozen=True)
 class Outcome:
-    """A `group` is a position among the problem's groups, or `None` for everyone."""
+    """A `group` is a position among the problem's groups."""
 
     problem: Problem
     rows: np.ndarray
     decisions: np.ndarray
 
-    def totals(self, group: int | None, power: int = 1) -> np.ndarray:
-        """The weight in each of `CELLS`: power 0 counts rows, and power 2 sums squares."""
-        sums = self._sums[power]
-        return sums.sum(axis=0) if group is None else sums[group]
+    @cached_property
+    def confusion(self) -> Confusion:
+        problem, ones = self.problem, np.ones(len(self.rows), int)
+        weights = problem.weights[self.rows] if problem.options.weight else ones
+        made = Decisions(problem.labels.codes[self.rows], self.decisions, ones, weights, weights**2)
+        return made.confusion(problem.groups.codes[self.rows], len(problem.groups.names))
 
-    def rate(self, name: str, group: int | None = None, comparisons: int = 1) -> Estimate:
-        above, below = _PARTS[name]
-        weights, squares = self.totals(group), self.totals(group, 2)
-        total = weights[below].sum()
-        return proportion(
-            weights[above].sum(),
-            total,
-            comparisons=comparisons,
-            effective_size=total**2 / (squares[below].sum() or 1),
-            if_empty="no held-out rows behind this rate",
-        )
+    @property
+    def accuracy(self) -> Estimate:
+        return self.confusion.total().share("omr").complement().estimate()
 
-    def gap(self, name: str, group: int, reference: int, comparisons: int = 1) -> Estimate:
-        return difference(*(self.rate(name, one, comparisons) for one in (group, reference)))
+    def size(self, group: int) -> int:
+        return int(self.confusion.rows[group].sum())
+
+    def rate(self, name: str, group: int) -> Estimate:
+        return self.confusion[group].share(name).estimate()
+
+    def gap(self, name: str, group: int, reference: int, comparisons: int) -> Estimate:
+        shares = (self.confusion[one].share(name) for one in (group, reference))
+        return difference(*(share.corrected(comparisons) for share in shares))
 
     def largest_gap(self, names: tuple[str, ...] = ()) -> Estimate:
         """The widest gap between two adjusted groups in these rates, by default the criterion's.
@@ -77,12 +67,13 @@ class Outcome:
 
     def change(self, before: "Outcome", name: str, group: int | None = None) -> Estimate:
         """How a rate moved on the same rows. Its denominator must not depend on the decisions."""
-        above, below = _PARTS[name]
-        inside = np.isin(self._cells, below)
+        rate = RATES["omr" if name == "accuracy" else name]
+        above = rate.misses if name == "accuracy" else rate.hits
+        inside = np.isin(self._cells, rate.hits + rate.misses)
         if group is not None:
             inside &= self.problem.groups.codes[self.rows] == group
         if not inside.any():
-            return Estimate.undefined("no held-out rows behind this rate")
+            return Estimate.undefined(rate.if_empty)
         weights = self.problem.weights[self.rows][inside]
         # Scaled so that they add up to the effective number of rows.
         weights = weights * weights.sum() / (weights @ weights)
@@ -91,7 +82,7 @@ class Outcome:
 
     def loss(self, false_positive_cost: float) -> float:
         """The error rate, with each kind of error weighted by its cost."""
-        tn, fp, fn, tp = self.totals(None)
+        tn, fp, fn, tp = self.confusion.total().weight
         return float((false_positive_cost * fp + fn) / (false_positive_cost * (tn + fp) + fn + tp))
 
     def _gaps(self, names: tuple[str, ...]) -> Iterator[Estimate]:
@@ -99,17 +90,9 @@ class Outcome:
         names, groups = names or RATES_OF[self.problem.options.criterion], self.problem.adjusted
         comparisons = len(names) * comb(len(groups), 2)
         for name in names:
-            rates = [self.rate(name, group, comparisons) for group in groups]
+            rates = [self.confusion[group].share(name).corrected(comparisons) for group in groups]
             yield from starmap(difference, combinations(rates, 2))
 
     @cached_property
     def _cells(self) -> np.ndarray:
         return 2 * self.problem.labels.codes[self.rows] + self.decisions
-
-    @cached_property
-    def _sums(self) -> list[np.ndarray]:
-        groups, weights = self.problem.groups, self.problem.weights[self.rows]
-        places, size = 4 * groups.codes[self.rows] + self._cells, 4 * len(groups.names)
-        sums = [np.bincount(places, weights**power, size).reshape(-1, 4) for power in range(3)]
-        whole = self.problem.options.weight is None
-        return [part.astype(int) for part in sums] if whole else sums

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.checks.evidence import Claim, Evidence, conclude
+from evenhand.checks.model.confusion import OUTCOMES
 from evenhand.core.estimate import Estimate
 from evenhand.core.finding import Finding
 from evenhand.core.provenance import versions_line
 from evenhand.core.report import GroupResult, Report
 from evenhand.core.taxonomy import KINDS
-from evenhand.remedies.criteria import RATES_OF
+from evenhand.remedies.criteria import RATES_OF, heavy_loss
 from evenhand.workflows.mitigate.candidates import NONE, TITLES
 from evenhand.workflows.mitigate.effects import RATE_NAMES, sentences
-from evenhand.workflows.mitigate.outcome import CELLS
 from evenhand.workflows.mitigate.result import Result
 from evenhand.workflows.mitigate.sections import sections
 
@@ -59,7 +59,16 @@ def write_report(result: Result, out: str | Path | None, notes: list[str]) -> Re
     )
 
 
-def shortfall(result: Result) -> str | None:
+def alarms(result: Result) -> list[str]:
+    """The reasons not to use the chosen rule."""
+    fitting, problem = result.fitting, result.fitting.problem
+    chances, plain = map(fitting.chances, (result.remedy, fitting.unremedied))
+    labels, weights = problem.labels.codes[fitting.rows], problem.weights[fitting.rows]
+    found = [_shortfall(result), heavy_loss(chances, plain, labels, weights)]
+    return [alarm for alarm in found if alarm]
+
+
+def _shortfall(result: Result) -> str | None:
     """A sentence, where the chosen rule misses the tolerance on fitting or on held-out rows."""
     tolerance = result.fitting.problem.options.tolerance
     fitted, held_out = result.fitting.gap(result.remedy), result.after.largest_gap()
@@ -88,7 +97,7 @@ def _summary(result: Result, out: str | Path | None) -> list[str]:
         + verdict.format(options.tolerance),
     ]
     if result.changed:
-        first, second = (one.rate("accuracy").value for one in (result.before, result.after))
+        first, second = (one.accuracy.value for one in (result.before, result.after))
         change = result.after.change(result.before, "accuracy")
         value, low, high = (100 * (end or 0) for end in (change.value, change.low, change.high))
         lines.append(
@@ -120,7 +129,7 @@ def _widened(result: Result) -> list[str]:
 
 def _warnings(result: Result) -> list[str]:
     problem, features = result.fitting.problem, result.fitting.features
-    warnings = [missed] if (missed := shortfall(result)) else []
+    warnings = alarms(result)
     if "group" in result.needs(result.choice.method):
         blind = " --group-blind tries only remedies that do not." * bool(
             features and not features.include_group
@@ -142,7 +151,7 @@ def _claims(result: Result) -> list[Claim]:
     """For each rate, every pair of adjusted groups, of which the worst is reported."""
     problem, after = result.fitting.problem, result.after
     options, names = problem.options, problem.groups.names
-    largest_first = sorted(problem.adjusted, key=lambda group: -after.totals(group, 0).sum())
+    largest_first = sorted(problem.adjusted, key=lambda group: -after.size(group))
     rates = RATES_OF[options.criterion]
     claims = []
     for rate in rates:
@@ -186,8 +195,8 @@ def _group_results(result: Result) -> list[GroupResult]:
             attribute=groups.attribute,
             group=name,
             model=method,
-            n=int(outcome.totals(group, 0).sum()),
-            counts=dict(zip(CELLS, outcome.totals(group).tolist(), strict=True)),
+            n=outcome.size(group),
+            counts=dict(zip(OUTCOMES, outcome.confusion.weight[group].tolist(), strict=True)),
             rates={rate: outcome.rate(rate, group) for rate in RATE_NAMES},
         )
         for method, outcome in shown.items()
@@ -204,12 +213,12 @@ def _metrics(result: Result) -> dict[str, Any]:
         "chosen": result.choice.method,
         "randomized": result.remedy.randomized,
         "uses_group": "group" in result.needs(result.choice.method),
-        "misses_tolerance": shortfall(result) is not None,
+        "misses_tolerance": _shortfall(result) is not None,
         "held_out_rows": len(problem.held_out),
         "exempt_groups": problem.exempt,
         "remedies": {
             method: {
-                "accuracy": plain(outcome.rate("accuracy")),
+                "accuracy": plain(outcome.accuracy),
                 "gap": plain(outcome.largest_gap()),
                 "gaps": {rate: plain(outcome.largest_gap((rate,))) for rate in RATE_NAMES},
             }

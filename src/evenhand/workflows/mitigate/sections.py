@@ -68,9 +68,7 @@ def _remedies(result: Result) -> list[Block]:
         rows=[
             [
                 _title(result, method),
-                outcome.rate("accuracy").model_copy(
-                    update={"numerator": None, "denominator": None}
-                ),
+                outcome.accuracy.model_copy(update={"numerator": None, "denominator": None}),
                 "" if method == NONE else outcome.change(result.before, "accuracy"),
                 outcome.largest_gap(),
                 result.needs(method),
@@ -90,7 +88,7 @@ def _remedies(result: Result) -> list[Block]:
 
 
 def _point(name: str, outcome: Outcome) -> Series | None:
-    gap, accuracy = outcome.largest_gap(), outcome.rate("accuracy")
+    gap, accuracy = outcome.largest_gap(), outcome.accuracy
     if gap.value is None:
         return None
     return Series(
@@ -147,7 +145,7 @@ def _groups(result: Result) -> list[Block]:
         ],
         caption="Changes in points on the same rows, with paired 95% intervals, not corrected.",
     )
-    sizes = [result.after.totals(group, 0).sum() for group in range(len(problem.groups.names))]
+    sizes = [result.after.size(group) for group in range(len(problem.groups.names))]
     drawn = sorted(range(len(sizes)), key=lambda group: -sizes[group])[:_MOST_GROUPS_DRAWN]
     charts = [
         IntervalChart(
@@ -214,7 +212,7 @@ def _validation(result: Result) -> Table:
                 _title(result, method),
                 result.fitting.gap(remedy),
                 validated[method].largest_gap() if method in validated else "",
-                validated[method].rate("accuracy").value if method in validated else "",
+                validated[method].accuracy.value if method in validated else "",
             ]
             for method, remedy in result.remedies.items()
         ],

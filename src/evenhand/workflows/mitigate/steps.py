@@ -17,7 +17,7 @@ from evenhand.workflows.mitigate.candidates import methods_for
 from evenhand.workflows.mitigate.options import MitigateOptions
 from evenhand.workflows.mitigate.outcome import Outcome
 from evenhand.workflows.mitigate.problem import Problem, pose
-from evenhand.workflows.mitigate.reporting import shortfall, write_report
+from evenhand.workflows.mitigate.reporting import alarms, write_report
 from evenhand.workflows.mitigate.result import Result
 from evenhand.workflows.mitigate.screening import Features, screen
 from evenhand.workflows.mitigate.start import starting_point
@@ -63,8 +63,8 @@ def mitigate(
     }
     result = Result(fitting, remedies, failures, choice, held_out)
     report = write_report(result, out, notes)
-    if missed := shortfall(result):
-        log.warning("%s", missed)
+    for alarm in alarms(result):
+        log.warning("%s", alarm)
     if out is not None:
         _for_saving(result.remedy, problem, content, reading).save(out)
         log.info("Wrote %s", out)
