@@ -77,7 +77,12 @@ def test_every_kind_has_a_tile_and_a_finding(full):
     idle = {kind for kind, tile in tiles(full).items() if tile.verdict == "not_assessed"}
     assert idle <= {"world.cooccurrence", "world.framing", "world.language"}
     assert "[cooccurrence]" in tiles(full)["world.cooccurrence"].note
-    for kind in ("world.historical", "data.annotator", "model.fpr", "model.shortcut"):
+    for kind in (
+        "world.historical",
+        "data.annotator",
+        "model.demographic_parity",
+        "model.shortcut",
+    ):
         assert tiles(full)[kind].verdict == "biased"
 
 
@@ -86,6 +91,7 @@ def test_a_refit_ties_the_proxy_to_the_gap_but_not_the_sampling(full):
     without = refits["without postcode"]
     assert without.verdict == "biased"
     assert abs(without.details["after"]) < 0.05 < abs(without.details["before"])
+    assert any(line.startswith("A source feeds the gap") for line in full.summary)
     assert refits["on the corrected labels"].verdict == "biased"
     assert refits["with the population's weights"].verdict != "biased"
 
@@ -94,9 +100,10 @@ def test_an_intended_bias_keeps_its_verdict_and_shows_the_reason(full):
     share = next(finding for finding in full.findings if finding.measure == "share")
     assert (share.verdict, share.intended) == ("biased", "We oversampled on purpose.")
     assert "intended" in tiles(full)["data.sampling"].note
-    assert not any(line.startswith("Sampling") for line in full.summary)
+    assert "proxy feature" in full.summary[1]
+    assert "sampling" not in full.summary[1]
     assert any("Matches nothing" in warning for warning in full.warnings)
-    assert "We oversampled on purpose." in full.render("html")
+    assert "We oversampled on purpose." in full.render("markdown")
 
 
 def test_the_audit_shares_the_assessments_correction(folder):
@@ -110,6 +117,30 @@ def test_the_audit_shares_the_assessments_correction(folder):
     )
     assert inside.value == outside.value
     assert inside.low < outside.low
+
+
+def test_the_audit_takes_weights_criteria_and_several_classes(folder):
+    frame = applicants(600).assign(grade=lambda t: np.digitize(t.postcode, [0, 1]), w=2)
+    frame.assign(guess=frame.grade[::-1].to_numpy())[["g", "grade", "guess", "w"]].to_csv(
+        folder / "classes.csv", index=False
+    )
+    text = 'table = "classes.csv"\nlabel = "grade"\nprediction = "guess"\ngroups = "g"\n'
+    text += 'weight = "w"\ncriteria = "fpr"\ntolerances = { fpr = 0.3 }'
+    report = evenhand.assess(project(folder, text))
+    assessed = [finding for finding in report.findings if finding.verdict != "not_assessed"]
+    assert {(f.kind, f.tolerance) for f in assessed} == {
+        ("world.historical", 0.05),
+        ("model.fpr", 0.3),
+    }
+    assert "Only the audit uses the weights in w." in report.warnings
+
+
+def test_features_that_no_learner_can_use_do_not_stop_the_rest(folder):
+    frame = applicants(200).assign(household=lambda t: "h" + (t.id // 2).astype(str))
+    frame[["g", "hired", "household"]].to_csv(folder / "homes.csv", index=False)
+    found = tiles(evenhand.assess(project(folder, MINIMAL.replace("t.csv", "homes.csv"))))
+    assert found["world.historical"].verdict == "biased"
+    assert found["learning.inductive"].verdict == "not_assessed"
 
 
 def test_the_gate_ignores_what_is_intended(folder, cli):
@@ -130,6 +161,7 @@ def test_the_gate_ignores_what_is_intended(folder, cli):
         ("label = 'hired'", "names no `table`"),
         ("table = 't.csv'\ngroups = ['g']", "'label' is missing"),
         (MINIMAL + "format_version = 2", "format_version"),
+        (MINIMAL + "similar = 'merit'", "needs `prediction`"),
         (MINIMAL + "causal = 3", "must be a table"),
         (MINIMAL + "[learning]\nseed_count = 3", r"\[learning\]"),
         (MINIMAL + "[[intended]]\nkind = 'proxy'\nreason = 'x'", "data.proxy"),

@@ -59,7 +59,7 @@ def test_every_role_of_check_data_and_its_commands(findings, cli):
     commands = {f["kind"]: f["command"] for f in found if f.get("command")}
     assert commands.keys() == {"world.historical", "data.proxy", "data.sampling"}
     for command in commands.values():
-        done = cli(*shlex.split(command)[1:])
+        done = cli(*shlex.split(command)[1:], "--method", "reweighing")
         assert done.status == 0, done.err
 
 
@@ -68,6 +68,13 @@ def test_a_label_of_several_classes_gets_a_base_rate_for_each(findings):
     frame[["grade", "g"]].to_csv("t.csv", index=False)
     found = findings("check data t.csv --label grade --group g")
     assert [f["details"]["class"] for f in found if f["measure"] == "base_rate"] == ["0", "1", "2"]
+
+
+def test_a_model_that_never_says_yes_and_a_group_that_is_mostly_blank(findings):
+    frame = applicants(300).assign(decision="no", g=lambda t: t.g.where(t.id < 100))
+    frame[["g", "hired", "decision"]].to_csv("t.csv", index=False)
+    found = findings(f"{DATA} --positive yes --prediction decision")
+    assert {(f["group"], f["reference"]) for f in found[:2]} == {("b", "a"), ("(missing)", "a")}
 
 
 def test_a_measurements_tolerance_is_in_its_own_unit(findings):
@@ -156,6 +163,14 @@ def test_objects_from_pixel_boxes_and_from_masks(findings):
         (f"{DATA} --population g=0.5", "COL=GROUP=SHARE"),
         (f"{DATA} --target oxygen:high", "cut points"),
         (f"{DATA} --measured-tolerance 3", "COL=NUMBER"),
+        (f"{DATA} --target oxygen:nan", "cut points"),
+        (f"{DATA} --feature hired", "is the label"),
+        (f"{DATA} --group merit:0 --group merit:1", "two ways"),
+        (f"{DATA} --positive yes --prediction site", "the same values"),
+        (
+            "check uncertainty t.csv --group g --confidence score --label hired --prediction g",
+            "same",
+        ),
         (f"{DATA} --stayed site", "site=VALUE"),
         (f"{DATA} --exclude nothing", "no column 'nothing'"),
         (f"{DATA} --tolerance 5", "less than 1"),

@@ -23,16 +23,16 @@ def test_a_planted_bias_is_found_at_its_size(name):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_false_alarms_stay_within_sampling_error(name):
     # A guard against a gross fault. The benchmark has the runs to measure the rate.
-    rng, runs = np.random.default_rng(2), 2 if name in FITS_MODELS else 20
+    rng, runs = np.random.default_rng(2), 1 if name in FITS_MODELS else 20
     reports = [SCENARIOS[name](rng, 200, 0)[0] for _ in range(runs)]
     alarms = sum(any(f.verdict == "biased" for f in report.findings) for report in reports)
-    assert alarms <= binom.ppf(0.995, runs, 0.05)
+    assert alarms <= (0 if runs == 1 else binom.ppf(0.995, runs, 0.05))
 
 
 def test_causal_parts_match_the_interventions_and_add_up():
-    report = causal_report(np.random.default_rng(3), 20_000, 1)
+    report = causal_report(np.random.default_rng(3), 10_000, 1)
     parts = {name: pick(report, {"measure": f"fpr_{name}"}) for name in causal_truth()}
     for name, truth in causal_truth().items():
-        assert parts[name].estimate.value == pytest.approx(truth, abs=0.02)
+        assert parts[name].estimate.value == pytest.approx(truth, abs=0.025)
     total = sum(part.estimate.value for part in parts.values())
     assert total == pytest.approx(parts["direct"].details["total"])

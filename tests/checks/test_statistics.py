@@ -183,6 +183,7 @@ def test_masks_give_the_boxes_result():
         (lambda: checks.base_rates(LABELS, GROUP, reference={"group": "c"}), "no group 'c'"),
         (lambda: checks.population_shares({"g": GROUP}, {"g": {"a": 1}}), "share for 'b'"),
         (lambda: checks.population_shares({"g": GROUP}, {"g": {"a": 0.2, "b": 0.2}}), "add up"),
+        (lambda: checks.inherited(LABELS * 1e300, GROUP), "mark it as missing"),
         (lambda: checks.turned_away(np.arange(400), GROUP), "between 0 and 1"),
         (lambda: checks.measurement_error(LABELS, GROUP), "true values"),
         (lambda: checks.object_layout(["a"], boxes=[[10, 10, 50, 50]]), "shares of the frame"),

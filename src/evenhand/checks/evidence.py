@@ -157,6 +157,13 @@ def severity(finding: Finding) -> tuple[int, float]:
     return WORST_FIRST.index(finding.verdict), -distance / (finding.tolerance or 1)
 
 
+def certainty(finding: Finding) -> tuple[int, float]:
+    """Sort key for a headline: the interval's nearer end, which a small group cannot inflate."""
+    neutral, low, high = finding.neutral or 0, finding.estimate.low, finding.estimate.high
+    at_least = 0.0 if low is None or high is None else max(low - neutral, neutral - high, 0)
+    return WORST_FIRST.index(finding.verdict), -at_least / (finding.tolerance or 1)
+
+
 def _judge(claim: Claim, comparisons: int, rows: int) -> Finding:
     kind = KINDS[claim.kind]
     neutral = kind.neutral if claim.neutral is None else claim.neutral
@@ -207,7 +214,7 @@ def _number(value: float, format: NumberFormat) -> str:
 def summarise(findings: Sequence[Finding]) -> list[str]:
     """One line for the strongest evidence of each kind of bias found."""
     strongest: dict[str, Finding] = {}
-    for finding in sorted(findings, key=severity):
+    for finding in sorted(findings, key=certainty):
         if finding.verdict == "biased" and not finding.intended:
             strongest.setdefault(finding.kind, finding)
     lines = [f"{KINDS[k].title}. {strongest[k].summary}" for k in KINDS if k in strongest]
@@ -216,9 +223,13 @@ def summarise(findings: Sequence[Finding]) -> list[str]:
         return [
             "Nothing could be assessed." if verdicts else "Every finding is marked as intended."
         ]
-    open_ones = verdicts.count("inconclusive")
-    unsettled = f", but {open_ones:,} of {len(verdicts):,} are inconclusive" if open_ones else ""
-    return lines or [f"No finding shows an unintended bias beyond its tolerance{unsettled}."]
+    open_ones, assessed = (
+        verdicts.count("inconclusive"),
+        len(verdicts) - verdicts.count("not_assessed"),
+    )
+    unsettled = f", but {open_ones:,} of {assessed:,} are inconclusive" if open_ones else ""
+    other = "other " if len(verdicts) < len(findings) else ""
+    return lines or [f"No {other}finding shows a bias beyond its tolerance{unsettled}."]
 
 
 def who(finding: Finding) -> str:

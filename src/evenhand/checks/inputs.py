@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evenhand.core.errors import EvenhandError, unknown_name
-from evenhand.tables.groups import MAX_GROUPS
+from evenhand.tables.groups import MAX_GROUPS, MISSING_GROUP
+
+LARGEST_NUMBER = 1e100
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -132,7 +134,8 @@ def groupings(
                 f"{attribute!r} has {len(names):,} distinct values. Groups are compared for "
                 f"{at_least} to {MAX_GROUPS}; put a number such as age into bands first."
             )
-        chosen = int(np.bincount(codes[codes >= 0]).argmax())
+        known = [name != MISSING_GROUP for name in names]
+        chosen = int((np.bincount(codes[codes >= 0]) * known).argmax())
         if reference and attribute in reference:
             chosen = position_of(reference[attribute], names, "group", attribute)
         found.append(Grouping(attribute, names, codes, chosen))
@@ -167,8 +170,11 @@ def numbers(values: ArrayLike, what: str, size: int | None = None) -> Floats:
         result[known] = array[known].astype(float)
     except (TypeError, ValueError) as error:
         raise EvenhandError(f"{what} must hold numbers: {error}.") from None
-    if np.isinf(result).any():
-        raise EvenhandError(f"{what} is infinite in row {np.isinf(result).argmax() + 1:,}.")
+    if (beyond := np.abs(result) > LARGEST_NUMBER).any():
+        raise EvenhandError(
+            f"{what} holds {result[beyond][0]:g}, and numbers may reach {LARGEST_NUMBER:g}. If it "
+            "means that the value is unknown, mark it as missing."
+        )
     return result
 
 

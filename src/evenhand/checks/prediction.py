@@ -29,6 +29,10 @@ MOST_TREE_COLUMNS = 200
 """Wider input, such as image embeddings, gets the linear model alone."""
 
 
+class NoFeaturesError(EvenhandError):
+    """There is nothing that a learner could read."""
+
+
 @dataclass(frozen=True)
 class Design:
     """Features twice: one-hot and standardised for a linear model, and compact for trees."""
@@ -55,11 +59,11 @@ class Design:
                 by_size = np.argsort(np.argsort(-np.bincount(codes + 1), kind="stable"))
                 compact.append(np.minimum(by_size[codes + 1], MOST_TREE_LEVELS).astype(float))
         if not columns:
-            raise EvenhandError("No features were given.")
+            raise NoFeaturesError("No features were given.")
         encoding = Encoding.fit(columns, min_rows=5)
         linear = encoding.matrix(columns)
         if not linear.shape[1]:
-            raise EvenhandError("No feature has a value that five rows share, or holds numbers.")
+            raise NoFeaturesError("No feature has a value that five rows share, or holds numbers.")
         categorical = np.array([values.dtype.kind == "O" for values in columns.values()])
         return cls(linear, encoding.sources, np.column_stack(compact), categorical)
 

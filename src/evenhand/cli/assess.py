@@ -1,16 +1,17 @@
 """evenhand assess"""
 
 from pathlib import Path
-from typing import Literal
 
+from evenhand.cli.console import tell
 from evenhand.cli.output import PRINT_TEXT, Output
+from evenhand.workflows.audit.gate import Level, tripped
 
 
 def command(
     project: Path,
     /,
     *,
-    fail_on: Literal["biased", "inconclusive"] | None = None,
+    fail_on: Level | None = None,
     output: Output = PRINT_TEXT,
 ) -> int:
     """Run every check that a project's inputs allow.
@@ -26,5 +27,7 @@ def command(
 
     report = assess(project)
     output.show(report)
-    failing = {"biased", fail_on} if fail_on else set()
-    return int(any(f.verdict in failing and not f.intended for f in report.findings))
+    if fail_on and (reason := tripped(report, fail_on)):
+        tell(f"The gate tripped: {reason}.")
+        return 1
+    return 0

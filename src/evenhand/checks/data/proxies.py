@@ -19,7 +19,7 @@ from evenhand.checks.inputs import (
     left_out,
     named,
 )
-from evenhand.checks.prediction import Design, at_most, deal, held_out_auc
+from evenhand.checks.prediction import Design, NoFeaturesError, at_most, deal, held_out_auc
 from evenhand.checks.statistics import Auc
 from evenhand.core.blocks import Block
 from evenhand.core.errors import EvenhandError
@@ -98,7 +98,13 @@ def _groups_to_tell(grouping: Grouping) -> tuple[list[int], list[str]]:
         f"Proxies were sought for the {len(targets)} largest of the {len(sizes)} groups of "
         f"{grouping.attribute}: at most {MOST_GROUPS}, each of {FEWEST_ROWS} rows or more."
     )
-    return targets, [warning] if len(targets) < len(sizes) else []
+    warnings = [warning] if len(targets) < len(sizes) else []
+    if len(targets) > MOST_GROUPS_TOGETHER:
+        warnings.append(
+            f"All features together were tried on the {MOST_GROUPS_TOGETHER} largest groups of "
+            f"{grouping.attribute}."
+        )
+    return targets, warnings
 
 
 def _thinned(grouping: Grouping, limit: int, seed: int) -> Codes:
@@ -130,7 +136,7 @@ def _together(columns: Columns, grouping: Grouping, targets: list[int], seed: in
     about = {"kind": "data.specification", "measure": "all_features"}
     try:
         design = Design.of(columns, len(grouping.codes), rows)
-    except EvenhandError as error:
+    except NoFeaturesError as error:
         return [unassessed(needs=str(error), attribute=grouping.attribute, **about)]
     claims = []
     for code in targets:

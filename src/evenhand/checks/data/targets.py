@@ -82,6 +82,8 @@ def _from(values: Floats, cut: float) -> Floats:
 def _definitions(
     name: str, values: Floats, positive: Floats, cuts: Sequence[float] | None
 ) -> dict[str, Floats]:
+    if cuts and not np.isfinite(cuts).all():
+        raise EvenhandError(f"The cut points of {name!r} must be finite numbers.")
     if not cuts:
         if _is_boolean(values):
             return {name: values}

@@ -101,7 +101,7 @@ def learning_choices(
                 title=f"The largest change in each gap between {title}",
                 axis="Change in the gap, in points",
                 label=lambda f: f"{who(f)}, {RATES[str(f.measure)]}",
-                caption="Intervals cover the spread across seeds and the luck of the test rows.",
+                caption="Intervals cover the luck of the test rows, and of the few seeds.",
             )
         return blocks
 

@@ -86,19 +86,24 @@ def refits(
 def _effect(trials: Trials, repair: Repair, rate: str, grouping: Grouping, code: int) -> Claim:
     before, after = (trials.gap(name, rate, grouping, code) for name in (BASELINE, repair.title))
     about = grouping.about(code)
+    was, now = (trials.accuracy(name).mean() for name in (BASELINE, repair.title))
     return Claim(
         kind=repair.kind,
         measure=f"refit_{rate}",
         interval=(after - before).interval(),
         statement=(
-            f"Refitted {repair.title}, a stand-in model's {RATES[rate]} gap for "
-            f"{grouping.label(code)} against {about['reference']} goes from "
+            f"Refitted {repair.title} (accuracy {now:.1%}, from {was:.1%}), a stand-in model's "
+            f"{RATES[rate]} gap for {grouping.label(code)} against {about['reference']} goes from "
             f"{100 * before.mean.value:+.1f} to {100 * after.mean.value:+.1f} points, a change of"
         ),
         feature=repair.title,
         neutral=0,
         tolerance=0.05,
         narrows=False,
-        details={"before": before.mean.value, "after": after.mean.value},
+        details={
+            "before": before.mean.value,
+            "after": after.mean.value,
+            "narrows": abs(after.mean.value) < abs(before.mean.value),
+        },
         **about,
     )

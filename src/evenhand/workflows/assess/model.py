@@ -3,21 +3,37 @@
 from pathlib import Path
 
 from evenhand.core.report import Report
-from evenhand.workflows.assess.project import Project
+from evenhand.workflows.assess.project import Job, Overall
 from evenhand.workflows.audit import audit_table
 from evenhand.workflows.audit.options import AuditOptions
-from evenhand.workflows.checks.data import TableData
+from evenhand.workflows.checks.options import DataOptions
+
+_SHARED = {
+    "label",
+    "groups",
+    "prediction",
+    "score",
+    "threshold",
+    "positive",
+    "reference",
+    "tolerance",
+}
+_AUDITS_OWN = {"favorable", "weight", "criteria", "tolerances"}
 
 
-def audit_decisions(plan: Project, data: TableData, *, widen: int) -> Report:
-    shared = {"label", "groups", "prediction", "score", "threshold", "positive", "tolerance"}
-    settings = data.options.model_dump(include=shared, exclude_none=True) | {
-        "favorable": plan.overall.favorable,
-        "features": plan.overall.similar,
-        "reference": data.reference,
-    }
-    options = AuditOptions.checked(settings, where=str(plan.path))
-    return audit_table(data.sample.table.name, options, data.sample.reading, widen=widen)
+def audit_decisions(main: Job[DataOptions], overall: Overall, *, widen: int) -> Report:
+    settings = main.options.model_dump(include=_SHARED) | overall.model_dump(include=_AUDITS_OWN)
+    options = AuditOptions.checked(settings | {"features": overall.similar})
+    report = audit_table(main.table, options, main.reading, widen=widen)
+    origin = dict(report.provenance)
+    origin["The audit alone"] = origin.pop("Command")
+    weighted = [f"Only the audit uses the weights in {overall.weight}."] if overall.weight else []
+    # What the audit lacks is said in flags. An assessment says it in the project file's keys.
+    inputs = {"model.calibration": options.score, "model.individual": options.features}
+    findings = [finding for finding in report.findings if inputs.get(finding.kind, True)]
+    return report.model_copy(
+        update={"findings": findings, "warnings": report.warnings + weighted, "provenance": origin}
+    )
 
 
 def read_run(folder: Path) -> Report:

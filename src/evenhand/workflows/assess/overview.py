@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenhand.checks.evidence import severity, summarise
+from evenhand.checks.evidence import certainty, severity, summarise
 from evenhand.core.blocks import Cell, Column, Pipeline, Section, Table, Tile
 from evenhand.core.estimate import Estimate
 from evenhand.core.finding import Finding
@@ -10,12 +10,13 @@ from evenhand.core.glossary import TERMS
 from evenhand.core.report import Report
 from evenhand.core.taxonomy import KINDS, STAGES
 from evenhand.workflows.assess.project import Intended, Project
+from evenhand.workflows.audit.options import CRITERIA
 
 
 def joined(project: Project, reports: Sequence[Report]) -> Report:
     found = [_marked(f, project.intended) for report in reports for f in report.findings]
     absent = KINDS.keys() - {finding.kind for finding in found}
-    found += [_not_assessed(kind) for kind in absent]
+    found += [_not_assessed(kind, project.overall.criteria) for kind in absent]
     findings = sorted(found, key=lambda finding: list(KINDS).index(finding.kind))
     idle = [mark for mark in project.intended if not any(map(mark.covers, findings))]
     warnings = [text for report in reports for text in report.warnings]
@@ -46,8 +47,12 @@ def _marked(finding: Finding, marks: Sequence[Intended]) -> Finding:
     return finding.model_copy(update={"intended": reason, "remedy": None, "command": None})
 
 
-def _not_assessed(kind: str) -> Finding:
-    needs = f"Needs {TERMS[kind].needs}.".replace("`", "")
+def _not_assessed(kind: str, criteria: Sequence[str]) -> Finding:
+    name = kind.removeprefix("model.")
+    passed_over = criteria and name in CRITERIA and name not in criteria
+    needs = (
+        f"Needs `{name}` among the `criteria`." if passed_over else f"Needs {TERMS[kind].needs}."
+    )
     return Finding(
         kind=kind, verdict="not_assessed", summary=needs, estimate=Estimate.undefined(needs)
     )
@@ -58,19 +63,40 @@ def _is_refit(finding: Finding) -> bool:
 
 
 def _summary(findings: Sequence[Finding]) -> list[str]:
-    """The sources, the model's strongest finding, and what the refits show of a link."""
-    worst_first = sorted(findings, key=severity)
-    of_model = [f for f in worst_first if f.kind.startswith("model.") and f.kind != "model.causal"]
-    strongest = [f for f in of_model if f.verdict == "biased" and not f.intended][:1]
-    hidden = {id(finding) for finding in of_model} - {id(finding) for finding in strongest}
-    shown = [f for f in findings if not _is_refit(f) and not (strongest and id(f) in hidden)]
-    refits = [finding for finding in worst_first if _is_refit(finding)]
-    links = [f"Cause tested. {f.summary}" for f in refits if f.verdict == "biased"][:3]
-    if refits and not links:
-        links = [
-            "No refit showed a source changing a gap beyond the tolerance: no cause is claimed."
-        ]
-    return summarise(shown) + links
+    """Few lines, so that the pipeline opens the report: the model, the sources, and their link."""
+    surest_first = sorted(findings, key=certainty)
+    refits = [finding for finding in surest_first if _is_refit(finding)]
+    others = [finding for finding in surest_first if not _is_refit(finding)]
+    biased = [finding for finding in others if finding.verdict == "biased" and not finding.intended]
+    if not biased:
+        return summarise(others)
+    of_model = [finding for finding in biased if _stage(finding.kind) == "model"]
+    # Consistency is not a gap between groups, so its size does not compare with theirs.
+    of_model.sort(key=lambda finding: finding.kind == "model.individual")
+    return [*summarise(of_model[:1] or biased[:1]), *_sources(biased), *_link(refits)]
+
+
+def _sources(biased: Sequence[Finding]) -> list[str]:
+    kinds = {finding.kind for finding in biased}
+    places = [
+        f"in the {stage} ({', '.join(titles)})"
+        for stage in ("world", "data", "learning")
+        if (titles := [KINDS[k].title.lower() for k in KINDS if k in kinds and _stage(k) == stage])
+    ]
+    return [f"Possible sources: {', '.join(places)}."] if places else []
+
+
+def _link(refits: Sequence[Finding]) -> list[str]:
+    if not refits:
+        return []
+    for finding in refits:
+        if finding.verdict == "biased" and finding.details["narrows"]:
+            return [f"A source feeds the gap. {finding.summary}"]
+    return ["No refit without a source narrowed a gap beyond the tolerance: no cause is claimed."]
+
+
+def _stage(kind: str) -> str:
+    return kind.partition(".")[0]
 
 
 def _pipeline(findings: Sequence[Finding], marks: Sequence[Intended]) -> Section:
@@ -78,7 +104,7 @@ def _pipeline(findings: Sequence[Finding], marks: Sequence[Intended]) -> Section
         title: [
             _tile(kind, [finding for finding in findings if finding.kind == kind])
             for kind in KINDS
-            if kind.startswith(f"{stage}.")
+            if _stage(kind) == stage
         ]
         for stage, title in STAGES.items()
     }

@@ -27,7 +27,10 @@ _WITH_TABLES: dict[str, type[Options]] = {
     "objects": checks.ObjectOptions,
 }
 # Settings whose names mean something else in these checks, so the top level's are not inherited.
-_OWN_MEANING = {"annotators": {"tolerance", "reference"}, "uncertainty": {"threshold", "label"}}
+_OWN_MEANING = {
+    "annotators": {"tolerance", "reference"},
+    "uncertainty": {"threshold", "label"},
+}
 _GROUPING = {"groups", "reference"}
 
 
@@ -59,6 +62,9 @@ class Overall(Options):
     table: Path | None = None
     favorable: Value = None
     similar: Names = ()
+    weight: str | None = None
+    criteria: Names = ()
+    tolerances: dict[str, float] = {}
     runs: Names = ()
     refit: bool = True
 
@@ -112,6 +118,12 @@ def read_project(path: Path) -> Project:
         main = Job(path.parent / overall.table, part(DataOptions, shared), reading)
     elif stray := shared.keys() - {*_GROUPING, "tolerance", "seed"}:
         raise EvenhandError(f"{path} sets {min(stray)!r}, but names no `table`.")
+    audit_only = {"favorable", "similar", "weight", "criteria", "tolerances"} & given.keys()
+    if audit_only and not (main and main.options.has_decisions):
+        raise EvenhandError(
+            f"{path} sets {min(audit_only)!r} for the audit, which needs `prediction`, or `score` "
+            "and `threshold`."
+        )
     jobs = {
         name: _job(name, given[name], shared, main, path) for name in _WITH_TABLES if name in given
     }

@@ -8,8 +8,9 @@ import numpy as np
 
 from evenhand.checks.evidence import Evidence, conclude, first_look, place_in_the_pipeline
 from evenhand.checks.learning.choices import learning_choices
-from evenhand.checks.learning.trials import FEWEST_PER_CLASS
+from evenhand.checks.learning.trials import FEWEST_PER_CLASS, MOST_TRAINING_ROWS
 from evenhand.checks.learning.uncertainty import turned_away
+from evenhand.checks.prediction import Design, NoFeaturesError, at_most
 from evenhand.core.progress import log
 from evenhand.core.provenance import file_hash
 from evenhand.core.report import Report
@@ -43,6 +44,10 @@ def assess(project: str | Path) -> Report:
     audited = bool(data and data.options.has_decisions)
     # The checks, the audit and each language report spend equal parts of the 5% error.
     parts = max(bool(data or plan.jobs or plan.images) + audited + plan.language.report_count, 1)
+    # The audit is quick, so a fault in its settings shows before the slow checks run.
+    audits = (
+        [audit_decisions(plan.main, plan.overall, widen=parts)] if plan.main and audited else []
+    )
 
     checked = [_run(name, job, plan, data) for name, job in plan.jobs.items()]
     checked += _images(plan)
@@ -54,9 +59,7 @@ def assess(project: str | Path) -> Report:
     own = conclude(plan.overall.title, evidence, widen=parts)
     samples = [data.sample] if data else []
     samples += [sample for part in checked for sample in part.samples]
-    reports = [with_origin(data.with_commands(own) if data else own, samples)]
-    if data and audited:
-        reports.append(audit_decisions(plan, data, widen=parts))
+    reports = [with_origin(data.with_commands(own) if data else own, samples), *audits]
     reports += assess_language(plan.language, plan.folder, widen=parts)
 
     report = joined(plan, reports + runs)
@@ -70,11 +73,12 @@ def assess(project: str | Path) -> Report:
 def _no_features(plan: Project) -> tuple[str | None, ...]:
     """The main table's columns that serve one check only."""
     named = {"inherited": "truth", "uncertainty": "confidence", "coverage": "covered"}
-    return tuple(
+    settings = [
         getattr(job.options, named[name])
         for name, job in plan.jobs.items()
         if name in named and plan.main and job.table == plan.main.table
-    )
+    ]
+    return (plan.overall.weight, *settings)
 
 
 def _run(name: str, job: Job[Any], plan: Project, data: TableData | None) -> Checked:
@@ -96,9 +100,15 @@ def _images(plan: Project) -> list[Checked]:
 
 
 def _can_train(data: TableData) -> bool:
-    if not data.labels or not data.features:
+    """What the user did not ask for must not stop the assessment."""
+    if not data.labels:
         return False
-    return min(int((data.labels.codes == code).sum()) for code in (0, 1)) >= FEWEST_PER_CLASS
+    codes = data.labels.codes
+    try:
+        Design.of(data.features, len(codes), at_most(codes >= 0, MOST_TRAINING_ROWS, 0))
+    except NoFeaturesError:
+        return False
+    return min(int((codes == code).sum()) for code in (0, 1)) >= FEWEST_PER_CLASS
 
 
 def _unasked(plan: Project, data: TableData) -> list[Evidence]:

@@ -16,7 +16,7 @@ from evenhand.checks.world.historical import base_rates, corrected_labels
 from evenhand.core.errors import EvenhandError, unknown_name
 from evenhand.core.report import Report
 from evenhand.tables.groups import MISSING_GROUP
-from evenhand.tables.labels import Labels, to_binary
+from evenhand.tables.labels import Labels
 from evenhand.tables.numbers import parse_number
 from evenhand.tables.options import ReadOptions
 from evenhand.workflows.checks.commands import with_commands
@@ -58,12 +58,14 @@ class TableData:
         self.reference = sample.references(options.groups, options.reference)
         self.classes = sample.table.classes(options.label)
         self.labels = self._two_class_labels()
-        self.decisions = sample.decisions(options, self.labels)
+        self.decisions = sample.decisions(options, self.labels) if self.labels else None
         self.stayed = sample.yes_or_no(options.stayed) if options.stayed else None
         others = [sample.split(setting)[1] for setting in options.measured]
         others += [self._target_parts(setting)[0] for setting in options.targets]
         others += [sample.split(options.stayed)[0]] if options.stayed else []
-        self.features = sample.features(options, [*others, *not_features])
+        self.features = sample.features(
+            options, [*others, *(sample.split(n)[0] for n in not_features if n)]
+        )
         self.population = self._population()
         self._error_tolerances = self._tolerances_of_measurements()
 
@@ -74,11 +76,9 @@ class TableData:
                 f"The label {options.label!r} has {count:,} values, and up to {MOST_CLASSES} "
                 "classes are compared. Cut a number into classes first."
             )
-        binary_only = options.has_decisions or options.corrected_label or options.targets
+        binary_only = options.score or options.corrected_label or options.targets
         if count > 2 and options.positive is None and not binary_only:
             return None
-        if count > 2 and options.positive is not None:
-            return to_binary(self.classes, options.positive)
         may_choose = not options.has_decisions
         return self.sample.labels(options.label, options.positive, may_choose=may_choose)
 
@@ -95,7 +95,7 @@ class TableData:
 
     def corrected(self) -> Floats | None:
         name = self.options.corrected_label
-        return self.sample.like(name, self.labels, None) if name else None
+        return self.sample.like(name, self.labels) if name and self.labels else None
 
     def _world(self) -> list[Evidence]:
         classes = self.labels or self.classes
@@ -150,12 +150,13 @@ class TableData:
     def _target_parts(self, setting: str) -> tuple[str, list[float]]:
         name, value = self.sample.split(setting)
         name, points = (name, "") if value else self.sample.split(setting, ":")
-        try:
-            return name, [float(point) for point in points.split(",") if points]
-        except ValueError:
+        cuts = [parse_number(point.strip()) for point in points.split(",") if points]
+        numbers = [cut for cut in cuts if cut is not None and np.isfinite(cut)]
+        if len(numbers) < len(cuts):
             raise EvenhandError(
                 f"Cannot read the cut points in {setting!r}. Write them as {name}:10,20."
-            ) from None
+            )
+        return name, numbers
 
     def _missing(self) -> list[Evidence]:
         if not self.features:

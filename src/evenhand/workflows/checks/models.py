@@ -80,6 +80,11 @@ def check_uncertainty(table: Any, options: UncertaintyOptions, reading: ReadOpti
             _class_keys(people, options.label),
             _class_keys(sample, options.prediction),
         )
+        if not (set(true) & set(predicted)) - {""}:
+            raise EvenhandError(
+                f"{options.label!r} holds {listing(sorted(set(true)))}, and {options.prediction!r} "
+                f"{listing(sorted(set(predicted)))}. Write both with the same classes."
+            )
         correct = np.where((true[rows] == "") | (predicted == ""), np.nan, true[rows] == predicted)
     evidence = turned_away.evidence(
         sample.table.numbers(options.confidence),

@@ -48,6 +48,13 @@ class SampleOptions(GroupOptions):
     seed: Seed = 0
     """Seeds the splits of the rows."""
 
+    @model_validator(mode="after")
+    def _label_has_one_role(self) -> Self:
+        for role in ("groups", "features", "strata", "mediators", "confounders"):
+            if self.label in getattr(self, role, ()):
+                raise ValueError(f"{self.label!r} is the label, so it cannot be among the {role}.")
+        return self
+
 
 class FeatureOptions(Options):
     features: Names = ()

@@ -12,10 +12,12 @@ from evenhand.core.errors import EvenhandError, unknown_name
 from evenhand.core.provenance import versions_line
 from evenhand.core.report import Report
 from evenhand.tables.groups import columns_named
-from evenhand.tables.labels import Labels, class_key
+from evenhand.tables.labels import Labels, class_key, to_binary
 from evenhand.tables.numbers import NO_VALUE, parse_number
 from evenhand.tables.options import ReadOptions
 from evenhand.tables.table import read_table
+from evenhand.workflows.audit.options import AuditOptions
+from evenhand.workflows.audit.outcomes import read_outcomes
 from evenhand.workflows.checks.options import DecisionOptions, FeatureOptions
 
 FEWEST_ROWS_OF_AN_ID = 20
@@ -44,8 +46,12 @@ class Sample:
         self._notes.append(text)
 
     def groups(self, specs: Sequence[str]) -> dict[str, Any]:
-        found = [self.table.groups(spec) for spec in specs]
-        return {groups.attribute: groups.per_row for groups in found}
+        found: dict[str, Any] = {}
+        for groups in map(self.table.groups, dict.fromkeys(specs)):
+            if groups.attribute in found:
+                raise EvenhandError(f"{groups.attribute!r} is grouped in two ways. Choose one.")
+            found[groups.attribute] = groups.per_row
+        return found
 
     def references(self, specs: Sequence[str], settings: Sequence[str]) -> dict[str, str]:
         found = {groups.attribute: groups for groups in map(self.table.groups, specs)}
@@ -66,20 +72,20 @@ class Sample:
         if may_choose and positive is None and len(keys) == 2 and keys != {"0", "1"}:
             positive = found.classes[int(np.bincount(found.codes + 1)[1:].argmin())]
             self.note(f"Took {positive!r}, the rarer value of {name}, as the positive outcome.")
+        if len(keys) > 2 and positive is not None:
+            labels = to_binary(found, positive)
+            self.note(f"{name} has more than two values. In {labels.meaning}.")
+            return labels
         return self.table.labels(name, positive)
 
-    def like(self, name: str, labels: Labels | None, positive: str | None) -> Floats:
-        """Another column of outcomes, spelled as the labels are or as 0 and 1."""
-        keys = set(map(class_key, self.table.classes(name).classes))
-        theirs = set(map(class_key, labels.classes)) if labels else keys
-        if keys <= {"0", "1"} and not keys <= theirs:
-            if keys & theirs:
-                raise EvenhandError(
-                    f"Column {name!r} holds 0 and 1, and the label {' and '.join(sorted(theirs))}. "
-                    "Write both with the same two values."
-                )
-            return as_floats(self.table.labels(name))
-        return as_floats(self.table.labels(name, labels.classes[1] if labels else positive))
+    def like(self, name: str, labels: Labels) -> Floats:
+        """Another column of outcomes, read against the labels as an audit reads predictions."""
+        roles = AuditOptions.model_construct(
+            label=labels.name, prediction=(name,), positive=labels.classes[1]
+        )
+        outcomes = read_outcomes(self.table, roles)
+        self._notes += outcomes.notes
+        return np.where(outcomes.predictions[name] < 0, np.nan, outcomes.predictions[name])
 
     def decisions(
         self, options: DecisionOptions, labels: Labels | None, positive: str | None = None
@@ -87,7 +93,11 @@ class Sample:
         if options.score and options.threshold is not None:
             unknown = np.isnan(self.table.numbers(options.score))
             return np.where(unknown, np.nan, self.table.at_least(options.score, options.threshold))
-        return self.like(options.prediction, labels, positive) if options.prediction else None
+        if not options.prediction:
+            return None
+        if labels:
+            return self.like(options.prediction, labels)
+        return as_floats(self.labels(options.prediction, positive))
 
     def split(self, setting: str, mark: str = "=") -> tuple[str, str]:
         """COL=VALUE as its two parts. A column's exact name is never split."""
@@ -101,14 +111,15 @@ class Sample:
         name, value = self.split(setting)
         found = self.table.classes(name)
         keys = set(map(class_key, found.classes))
-        if not value and not (keys <= {"0", "1"} or keys == {"yes", "no"}):
+        if not value and not (keys <= {"0", "1"} or keys <= {"yes", "no"}):
             raise EvenhandError(
                 f"Column {name!r} holds {', '.join(found.classes[:5])}. Say which value counts: "
                 f"{name}=VALUE."
             )
         if keys <= {"0", "1"}:
             return as_floats(self.table.labels(name, value or None))
-        return np.where(found.codes < 0, np.nan, found.codes == found.index(value or "yes"))
+        counted = found.codes == found.index(value or "yes") if value or "yes" in keys else False
+        return np.where(found.codes < 0, np.nan, counted)
 
     def values(self, name: str) -> Any:
         """Numbers with NaN, or text with None, for missing."""

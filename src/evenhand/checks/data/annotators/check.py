@@ -22,6 +22,7 @@ from evenhand.checks.evidence import (
     Check,
     Claim,
     Evidence,
+    certainty,
     measured,
     severity,
     unassessed,
@@ -150,7 +151,7 @@ def _summary(agreement: Estimate, findings: list[Finding]) -> list[str]:
     if agreement.value is not None:
         lines.append(f"Krippendorff's alpha is {agreement.value:.2f}, where 1 is full agreement.")
     for measure, title in _CHARTS.items():
-        own = sorted(measured(findings, measure), key=severity)
+        own = sorted(measured(findings, measure), key=certainty)
         if not own:
             continue
         counts = Counter(finding.verdict.replace("_", " ") for finding in own)
@@ -225,7 +226,8 @@ def _claims(
 
 
 def _label(finding: Finding) -> str:
-    extras = [finding.feature, finding.details.get("class")]
+    chosen = finding.details.get("class")
+    extras = [finding.feature, chosen and f"class {chosen}"]
     return ", ".join([who(finding), *(str(extra) for extra in extras if extra)])
 
 
