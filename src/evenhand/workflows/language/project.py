@@ -14,7 +14,7 @@ _Inputs = TypeVar("_Inputs", bound=Options)
 class TextInputs(TextOptions):
     corpus: Path | None = None
     """A text file with one document a line, a folder of text files, or a table."""
-    reading: ReadOptions = ReadOptions()
+    read: ReadOptions = ReadOptions()
 
 
 class EmbeddingInputs(EmbeddingOptions):
@@ -25,7 +25,7 @@ class EmbeddingInputs(EmbeddingOptions):
 class CooccurrenceInputs(CooccurrenceOptions):
     data: Path
     """A corpus, a label table or a table of ratios."""
-    reading: ReadOptions = ReadOptions()
+    read: ReadOptions = ReadOptions()
 
 
 class LanguageInputs(Options):
@@ -50,7 +50,7 @@ def assess_language(inputs: LanguageInputs, folder: Path, *, widen: int = 1) -> 
         from evenhand.workflows.language.text import check_text
 
         text = _rooted(inputs.text, folder)
-        reports.append(check_text(text.corpus, text, text.reading, widen=widen))
+        reports.append(check_text(text.corpus, text, text.read, widen=widen))
     if inputs.embeddings:
         from evenhand.workflows.language.embeddings import check_embeddings
 
@@ -60,7 +60,7 @@ def assess_language(inputs: LanguageInputs, folder: Path, *, widen: int = 1) -> 
         from evenhand.workflows.language.cooccurrence import check_cooccurrence
 
         counted = _rooted(inputs.cooccurrence, folder)
-        reports.append(check_cooccurrence(counted.data, counted, counted.reading, widen=widen))
+        reports.append(check_cooccurrence(counted.data, counted, counted.read, widen=widen))
     return reports
 
 
