@@ -68,6 +68,8 @@ def value(finding: Finding) -> str:
     if finding.estimate.value is None:
         return MISSING
     shown = number(finding.estimate.value)
+    if abs(finding.estimate.value) < 0.0005 and (finding.tolerance or 0) >= 0.005:
+        return "0.000"  # Against such a tolerance, further digits are noise.
     return signed(shown, finding.estimate.value) if finding.neutral == 0 else shown
 
 

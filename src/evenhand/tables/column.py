@@ -26,6 +26,15 @@ class Coded:
         ]
         return cls(np.array(codes, dtype=np.intp), [as_text(cell) for cell in seen])
 
+    @classmethod
+    def of_list(cls, cells: list[Any]) -> Self:
+        """As `of`, but several times quicker where every cell is text or `None`."""
+        if not set(map(type, cells)) <= {str, type(None)}:
+            return cls.of(cells)
+        code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+        return cls(codes, [as_text(cell) for cell in code_of])
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -68,13 +77,13 @@ def from_array(array: np.ndarray) -> Column:
     if np.ma.is_masked(array):
         if array.dtype.kind == "f":
             return np.ma.filled(array, np.nan)
-        return Coded.of(array.tolist())
+        return Coded.of_list(array.tolist())
     array = np.asarray(array)
     if array.dtype.kind == "b":
         return Coded(array.astype(np.intp), ["False", "True"])
     if array.dtype.kind in "iuf":
         return array
-    return Coded.of(array if array.dtype.kind in "Mm" else array.tolist())
+    return Coded.of(array) if array.dtype.kind in "Mm" else Coded.of_list(array.tolist())
 
 
 def coded(column: Column) -> Coded:

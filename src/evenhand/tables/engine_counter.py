@@ -30,6 +30,9 @@ def _double(number: float) -> str:
 
 
 _LARGEST = _double(sys.float_info.max)
+_INFINITY = "CAST('Infinity' AS DOUBLE)"
+_NOT_PLAIN = np.array([-np.inf, np.inf, np.nan, np.nan])
+"""What the keys -3, -2 and -1 of a column of numbers stand for. The last entry is for the rest."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,21 @@ class _Number:
     rest: str
     """What the column holds otherwise."""
     precision: type[np.floating]
+    from_text: bool
 
     @property
     def otherwise(self) -> str:
         return f"CASE WHEN {self.plain} THEN NULL ELSE {self.rest} END"
 
     def keys(self, of_plain: str) -> list[str]:
-        return [f"CASE WHEN {self.plain} THEN {of_plain} ELSE -1 END", self.otherwise]
+        """A whole number, which is negative unless the value is plain; then, for text, the rest."""
+        if self.from_text:
+            return [f"CASE WHEN {self.plain} THEN {of_plain} ELSE -1 END", self.otherwise]
+        # A second key would slow the count by a third, and could only hold NaN or an infinity.
+        infinite = (
+            f"WHEN {self.value} < -{_LARGEST} THEN -3 WHEN {self.value} = {_INFINITY} THEN -2"
+        )
+        return [f"CASE WHEN {self.plain} THEN {of_plain} {infinite} ELSE -1 END"]
 
     def reaches(self, edge: float) -> str:
         return f"CAST({self.value} >= {_double(float(self.precision(edge)))} AS INT)"
@@ -97,7 +108,10 @@ class EngineCounter:
 
     def _counts(self, request: Request, found: Iterator[Column], rows: np.ndarray) -> Counts:
         def key_and_others(name: str) -> tuple[np.ndarray, np.ndarray]:
-            return np.asarray(next(found)).astype(np.intp), self._others(name, next(found), rows)
+            keys = np.asarray(next(found)).astype(np.intp)
+            typed = self._engine.holds_numbers(name)
+            rest = _NOT_PLAIN[np.minimum(keys + 3, 3)] if typed else next(found)
+            return keys, self._others(name, rest, rows)
 
         columns = {name: next(found) for name in request.exact}
         for name, edges in request.cut.items():
@@ -106,6 +120,11 @@ class EngineCounter:
         scores = {}
         for name, grid in request.scores.items():
             keys, others = key_and_others(name)
+            if whole := self._whole_scores(name, grid):
+                keys, others = (
+                    np.full_like(keys, -1),
+                    np.where(keys < 0, np.nan, keys + whole.start),
+                )
             keys = np.where(keys < 0, grid.keys(others, others >= grid.threshold), keys)
             scores[name] = grid.scores(keys)
         blank = {}
@@ -134,9 +153,19 @@ class EngineCounter:
 
     def _score_keys(self, name: str, grid: ScoreGrid) -> list[str]:
         number = self._number(name)
+        if whole := self._whole_scores(name, grid):
+            held = f"least(greatest({self._engine.value(name)}, {whole.start}), {whole.stop})"
+            return number.keys(f"{held} - ({whole.start})")
         step = f"{number.value} * {_double(grid.scale)} + {_double(NUDGE - grid.first)}"
         step = f"CAST(floor(least(greatest({step}, 0e0), {_double(2 * REACH)})) AS INT)"
         return number.keys(f"2 * {step} + {number.reaches(grid.threshold)}")
+
+    def _whole_scores(self, name: str, grid: ScoreGrid) -> range | None:
+        """The grid's span, where scores are integers too few to be worth putting on it in SQL."""
+        if not self._engine.holds_integers(name) or grid.digits < 0:
+            return None
+        ends = np.array([grid.first, grid.first + 2 * REACH]) / grid.scale
+        return range(int(ends[0]) - 1, int(ends[1]) + 2)
 
     def _number(self, name: str) -> _Number:
         engine = self._engine
@@ -154,10 +183,11 @@ class EngineCounter:
         for marker in engine.options.missing:
             if (number := parse_number(marker)) is not None and number == number:
                 conditions.append(f"{value} <> {_double(number)}")
-        plain = " AND ".join([f"abs({value}) <= {_LARGEST}", *conditions])
-        return _Number(
-            value, plain, rest, np.float32 if engine.types[name] == "FLOAT" else np.float64
-        )
+        whole = engine.holds_integers(name)
+        finite = f"{column} IS NOT NULL" if whole else f"abs({value}) <= {_LARGEST}"
+        precision = np.float32 if engine.types[name] == "FLOAT" else np.float64
+        plain = " AND ".join([finite, *conditions])
+        return _Number(value, plain, rest, precision, from_text=not engine.holds_numbers(name))
 
     def _mark(self, name: str) -> str | None:
         """The decimal mark, if the options or the first rows give it."""

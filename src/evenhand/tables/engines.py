@@ -33,6 +33,9 @@ class Engine(Source):
     def holds_numbers(self, name: str) -> bool:
         return self.types[name] in _NUMBERS or self.types[name].startswith("DECIMAL")
 
+    def holds_integers(self, name: str) -> bool:
+        return self.types[name].removeprefix("U") in _INTEGERS
+
     def value(self, name: str) -> str:
         """The expression for a column, in a type that numpy can hold."""
         if self.types[name].startswith("DECIMAL"):

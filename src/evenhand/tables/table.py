@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.core.errors import EvenhandError, unknown_name
 from evenhand.tables import groups as grouping
-from evenhand.tables.column import Coded, Column, as_text, coded, taken
+from evenhand.tables.column import Coded, Column, as_text, coded, distinct, taken
 from evenhand.tables.groups import GroupColumn, Groups
 from evenhand.tables.labels import Labels, listing, to_binary, to_classes
 from evenhand.tables.numbers import find_mark, parse_number
@@ -152,7 +152,7 @@ class Table:
         if part.edges or part.as_text:
             return part.edges
         if not part.quantiles:
-            if not grouping.is_quantity(set(self._coded(name).values), self._rows):
+            if not self._is_quantity(name):
                 return ()
             self._source.note(
                 f"{name} holds many numbers, so it was cut into quartiles. Write {name}:25,45 to "
@@ -182,6 +182,16 @@ class Table:
     @property
     def _rows(self) -> float:
         return len(self) if self.repeats is None else float(self.repeats.sum())
+
+    def _is_quantity(self, name: str) -> bool:
+        column = self._column(name)
+        if isinstance(column, Coded):
+            return grouping.is_quantity(set(self._coded(name).values), self._rows)
+        values = distinct(column)[0]
+        if len(values) > grouping.MAX_GROUPS:  # Too many to be ages, or to spell out one by one.
+            return bool((values[np.isfinite(values)] % 1).any())
+        texts = {as_text(value) for value in values} - set(self._source.options.missing)
+        return grouping.is_quantity(texts, self._rows)
 
     def _column(self, name: str) -> Column:
         if name not in self._columns:

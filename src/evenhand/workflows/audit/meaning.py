@@ -10,7 +10,7 @@ from evenhand.workflows.audit.views import Attribute, View
 def meaning_section(view: View) -> Section:
     judge, blocks = view.judge, list[Block]()
     if view.population.binary:
-        blocks += [Text(text=text) for a in view.attributes for text in _conflict(view, a)]
+        blocks += [Text(text=text) for text in _conflicts(view)]
     else:
         blocks.append(Text(text=_MANY_CLASSES))
     blocks.append(Text(text=_TWO_WORLDS.format(label=judge.label)))
@@ -22,37 +22,42 @@ def meaning_section(view: View) -> Section:
     return Section(title="What the numbers mean", blocks=blocks)
 
 
-def _conflict(view: View, attribute: Attribute) -> Iterator[str]:
-    """Name the group whose base rate most surely differs from the reference's, if any does."""
-    judge, names = view.judge, attribute.groups.names
+def _conflicts(view: View) -> Iterator[str]:
+    compared = {a.name: _unequal_base_rates(view, a) for a in view.attributes if a.others}
+    what = f"the share whose {view.judge.label} is {view.judge.positive}"
+    if unequal := [text for text in compared.values() if text]:
+        yield f"Base rates differ: {what} is {'; '.join(unequal)}. {_IMPOSSIBLE}"
+    if alike := [name for name, text in compared.items() if not text]:
+        yield (
+            f"By {', '.join(alike)}, the base rate ({what}) is not clearly different in any group, "
+            "so these rows show no conflict between the criteria."
+        )
+
+
+def _unequal_base_rates(view: View, attribute: Attribute) -> str | None:
+    """The group whose base rate most surely differs from the reference's, if any does."""
+    names, counts, reference = attribute.groups.names, attribute.counts, attribute.reference
     rates = [
-        attribute.counts[code].share("base_rate").corrected(judge.comparisons)
+        counts[code].share("base_rate").corrected(view.judge.comparisons)
         for code in range(len(names))
     ]
-    base = rates[attribute.reference]
-    gaps = {code: difference(rates[code], base) for code in attribute.others}
-    sure = {code: max(gap.low or 0, -(gap.high or 0)) for code, gap in gaps.items()}
-    if not sure:
-        return
-    code = max(sure, key=lambda code: sure[code])
-    if sure[code] <= 0:
-        yield (
-            f"By {attribute.name}, no group's base rate (the share whose {judge.label} is "
-            f"{judge.positive}) clearly differs from the reference's, so these rows show no "
-            "conflict between the criteria."
-        )
-        return
-    yield (
-        f"By {attribute.name}, base rates differ: {judge.label} is {judge.positive} in "
-        f"{rates[code].value:.1%} of {names[code]} and {base.value:.1%} of "
-        f"{names[attribute.reference]}. So no model that makes mistakes, unless it is no better "
-        "than chance, can exactly meet more than one of these: equal false positive and false "
-        "negative rates (equalized odds); equal false discovery and false omission rates; and "
-        "equal selection rates (demographic parity). Calibration conflicts with equalized odds "
-        "in the same way. Choose the criterion that suits the decision."
+    gaps = {code: difference(rates[code], rates[reference]) for code in attribute.others}
+    at_least = {code: max(gap.low or 0, -(gap.high or 0)) for code, gap in gaps.items()}
+    code = max(at_least, key=lambda code: at_least[code])
+    if at_least[code] <= 0:
+        return None
+    return (
+        f"{rates[code].value:.1%} for {names[code]} and {rates[reference].value:.1%} for "
+        f"{names[reference]} ({attribute.name})"
     )
 
 
+_IMPOSSIBLE = (
+    "So a model that makes mistakes, and is better than chance, can exactly meet only one of "
+    "these: equal false positive and false negative rates (equalized odds); equal false discovery "
+    "and false omission rates; equal selection rates (demographic parity). Calibrated scores "
+    "generally break equalized odds too. Choose the criterion that suits the decision."
+)
 _TWO_WORLDS = (
     "Error rates and calibration take the recorded {label} as the truth: they compare the model "
     "with the world as it is. If the labels carry a bias, a model that copies it passes them. "

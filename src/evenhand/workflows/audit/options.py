@@ -128,6 +128,8 @@ class AuditOptions(Options):
             raise ValueError("A --group is named twice. Name each once.")
         if "individual" in self.criteria and not self.features:
             raise ValueError("The criterion `individual` needs at least one --feature.")
+        if "calibration" in self.criteria and not self.score:
+            raise ValueError("The criterion `calibration` needs --score and --threshold.")
         return self
 
 

@@ -40,7 +40,9 @@ def summarise(findings: Sequence[Finding], views: Sequence[View]) -> list[str]:
         lines.append("No comparison shows a bias beyond its tolerance.")
     others = [f for f in findings if f.measure == MEASURE or f.kind == "model.individual"]
     for kind, name in ((MEASURE, "Worst-served subgroup"), (None, "Individual fairness")):
-        if found := [f for f in others if f.measure == kind and f.verdict == "biased"]:
+        found = [f for f in others if f.measure == kind and f.verdict == "biased"]
+        # More errors in a subgroup's favour do not make it the worst served.
+        if found := [f for f in found if f.details.get("works_against", f.group) == f.group]:
             worst = max(found, key=_at_least)
             lines.append(f"{name}{f' of {worst.model}' if worst.model else ''}. {worst.summary}")
 
