@@ -1,4 +1,5 @@
 from .methods.method import Method as Method
+from .methods.method import Options as Options
 from .methods.method import Outcome as Outcome
 from .methods.task import Task as Task
 from .posterior.sampler import SGHMC as SGHMC
@@ -7,3 +8,4 @@ from .posterior.sharpening import sharpen as sharpen
 from .settings import Sharpening as Sharpening
 from .training.objective import Batch as Batch
 from .training.objective import Objective as Objective
+from .training.objective import Weighted as Weighted

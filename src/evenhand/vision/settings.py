@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
-from pydantic import BeforeValidator, Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from evenhand.core.options import Options
 
@@ -37,13 +37,16 @@ class Sharpening(Options):
     """The factor on the sharpening loss in `sum`."""
     held_out: bool = False
     """Sharpen on half of the validation images, which the members have not fitted."""
+    whole_network: bool = False
+    """Update every layer, and not the heads alone. The paper found this harmful."""
 
 
 class Settings(Options):
     method: str = "auto"
-    """auto, erm, bayes, sharpen, epiwt, upweight, gdro, pgi, sd, lff, jtt, dfr or afr."""
+    """auto, erm, bayes, sharpen, epiwt, upweight, gdro, pgi, sd, lff, jtt, dfr, afr, or a .py file."""
     model: str | None = None
-    """small-cnn, a timm name, hf:<hub name> or a folder. By default, one that suits the images."""
+    """small-cnn, scratch-resnet18, occam-resnet18, alexnet, a timm name, hf:<hub name> or a
+    folder. By default, one that suits the images."""
     train: Literal["head", "all"] | None = None
     """Train only a linear head on frozen features, or the whole network."""
     groups: Annotated[tuple[str, ...], _OneOrMany, Parameter(name="--group")] = ()
@@ -59,6 +62,10 @@ class Settings(Options):
 
     size: int | None = Field(default=None, ge=4, le=MAX_SIZE)
     """Resize images to this many pixels a side. By default, a size that suits the model."""
+    width: int | None = Field(default=None, ge=4, le=256)
+    """Channels in the first layer of scratch-resnet18 (64), occam-resnet18 (58) or alexnet (64)."""
+    stem: Literal["small", "standard"] | None = None
+    """Their first layer. `small` keeps more detail, and is the default up to 64 pixels."""
     mean: Annotated[tuple[float, ...], _OneOrMany] = ()
     """What the network subtracts from pixels in [0, 1]: one number, or one per channel."""
     std: Annotated[tuple[PositiveFloat, ...], _OneOrMany] = ()
@@ -76,6 +83,8 @@ class Settings(Options):
     """The L2 penalty, which is also the posterior's Gaussian prior."""
     optimizer: Literal["sgd", "adam"] = "sgd"
     """For methods that do not sample a posterior."""
+    milestones: Annotated[tuple[PositiveInt, ...], _OneOrMany] = ()
+    """For those too: epochs after which the step size falls tenfold, in place of a cosine."""
 
     cycles: int = Field(default=3, ge=1, le=100)
     """Cycles of the sampler. Members from different cycles differ most."""

@@ -8,6 +8,8 @@ from evenhand.vision.methods.method import Method, Outcome
 from evenhand.vision.methods.task import Task
 from evenhand.vision.posterior.ensemble import Ensemble
 from evenhand.vision.posterior.sharpening import Sharpened, sharpen
+from evenhand.vision.posterior.whole_sharpening import sharpen_whole
+from evenhand.vision.training.inputs import ImageInputs
 from evenhand.vision.training.seeding import generator_for
 
 _FEW_ERRORS = 0.005
@@ -31,9 +33,26 @@ def sharpened(
     return Ensemble(list(model.backbones), result.weight, result.bias), result
 
 
+def _sharpened_whole(
+    task: Task, model: Ensemble, rows: Tensor, validation: Tensor
+) -> tuple[Ensemble, Sharpened]:
+    return sharpen_whole(
+        model,
+        ImageInputs(task.pixels, task.hardware.device),
+        task.labels,
+        rows=rows,
+        validation=validation,
+        logits=task.logits,
+        settings=task.settings.sharpen,
+        generator=generator_for(task.settings.seed, "sharpening"),
+    )
+
+
 def _train(task: Task, options: Options) -> Outcome:
     if task.settings.cycles * task.settings.samples_per_cycle < 2:
         raise EvenhandError("Sharpening needs at least 2 members. Raise --cycles.")
+    if task.settings.sharpen.whole_network and task.frozen is not None:
+        raise EvenhandError("--sharpen.whole-network needs --train all: the backbone is frozen.")
     task.require_head(Ensemble.of([task.new_network("probe")]))
     rows, validation = task.train, task.validation
     warnings = []
@@ -41,7 +60,8 @@ def _train(task: Task, options: Options) -> Outcome:
         by_class = validation[task.labels[validation].argsort(stable=True)]
         rows, validation = by_class[::2], by_class[1::2]
         warnings.append("Half of the validation images were sharpened on, so they score too well.")
-    model, result = sharpened(task, task.posterior, rows, validation)
+    procedure = _sharpened_whole if task.settings.sharpen.whole_network else sharpened
+    model, result = procedure(task, task.posterior, rows, validation)
     summary = (
         f"Sharpening kept iteration {result.iteration} of {task.settings.sharpen.iterations}. At "
         f"its start the posterior was wrong on {result.conflicting_share:.1%} of the images that "

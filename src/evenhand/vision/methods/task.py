@@ -21,6 +21,7 @@ from evenhand.vision.posterior.schedule import CyclicalSchedule
 from evenhand.vision.settings import Settings
 from evenhand.vision.training.augmentation import AUGMENTATIONS, Augment
 from evenhand.vision.training.devices import Hardware
+from evenhand.vision.training.exits import suited_to
 from evenhand.vision.training.inputs import FeatureInputs, ImageInputs
 from evenhand.vision.training.loop import Curve, Training, train
 from evenhand.vision.training.objective import Objective
@@ -103,6 +104,7 @@ class Task:
             learning_rate=self.recipe.learning_rate,
             weight_decay=self.recipe.weight_decay,
             optimizer=self.settings.optimizer,
+            milestones=self.settings.milestones,
             keeps_best=keep_best,
         )
         return self._run(name, objective, plan, rows, epoch_size, start, augment, score)
@@ -221,11 +223,12 @@ class Task:
             return (score or self.accuracy)(self.logits(alone, self.validation)[0])
 
         device = self.hardware.device
+        network = self.new_network(name) if start is None else copy.deepcopy(start)
         training = Training(
             name=name,
             seed=self.settings.seed,
-            network=self.new_network(name) if start is None else copy.deepcopy(start),
-            objective=objective or Objective(),
+            network=network,
+            objective=suited_to(network, objective or Objective(), len(self.labels)),
             plan=plan,
             inputs=self.frozen.inputs if self.frozen else ImageInputs(self.pixels, device),
             labels=self.labels,

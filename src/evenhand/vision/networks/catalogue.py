@@ -4,13 +4,17 @@ import copy
 import math
 from collections.abc import Callable
 
+from pydantic import JsonValue
 from torch import nn
 
 from evenhand.core.errors import EvenhandError
+from evenhand.vision.networks.alexnet import alexnet
 from evenhand.vision.networks.architecture import Architecture, Blueprint, with_new_head
 from evenhand.vision.networks.network import Network, Preprocessing
+from evenhand.vision.networks.occam import OccamNet
 from evenhand.vision.networks.own_module import find_head, input_channels, split_module
 from evenhand.vision.networks.pretrained import load_pretrained, rebuild_pretrained
+from evenhand.vision.networks.resnet import resnet18
 from evenhand.vision.networks.small_cnn import small_cnn
 from evenhand.vision.settings import MAX_SIZE, Settings
 
@@ -20,15 +24,27 @@ _USUAL_PHOTO_SIZE = 224
 
 Size = tuple[int, int]
 
-BUILT_IN: dict[str, Callable[[Preprocessing, int], Network]] = {
+BUILT_IN: dict[str, Callable[..., Network]] = {
     "small-cnn": lambda inputs, classes: with_new_head(small_cnn(*inputs.size), inputs, classes),
+    "scratch-resnet18": lambda inputs, classes, **shape: with_new_head(
+        resnet18(**shape), inputs, classes
+    ),
+    "occam-resnet18": lambda inputs, classes, **shape: Network(
+        OccamNet(inputs, classes, **shape), nn.Identity()
+    ),
+    "alexnet": lambda inputs, classes, **shape: with_new_head(
+        alexnet(inputs.size, **shape), inputs, classes
+    ),
 }
+_SHAPEABLE = ("scratch-resnet18", "occam-resnet18", "alexnet")
 
 
 def plan_network(
     settings: Settings, typical: Size, classes: int, module: nn.Module | None, head: str | None
 ) -> Blueprint:
     """`typical` is the size of the user's images, which the defaults follow."""
+    if (settings.width or settings.stem) and settings.model not in _SHAPEABLE:
+        raise EvenhandError(f"--width and --stem need --model {', or '.join(_SHAPEABLE)}.")
     if module is not None:
         return _own(settings, typical, classes, module, head)
     if head is not None:
@@ -37,8 +53,9 @@ def plan_network(
     if name in BUILT_IN:
         size = _capped(typical, SMALL_IMAGE if name == "small-cnn" else _USUAL_PHOTO_SIZE)
         inputs = _preprocessing(settings, size, 3, (0.5,), (0.5,))
-        architecture = Architecture(family="builtin", name=name)
-        return Blueprint(architecture, inputs, lambda: BUILT_IN[name](inputs, classes))
+        shape = _shape(settings, inputs) if name in _SHAPEABLE else {}
+        architecture = Architecture(family="builtin", name=name, config=shape)
+        return Blueprint(architecture, inputs, lambda: BUILT_IN[name](inputs, classes, **shape))
     loaded = load_pretrained(name)
     # Enlarging small images to the full size would cost much and add nothing.
     enough = max(SMALL_IMAGE, 32 * math.ceil(max(typical) / 16))
@@ -65,7 +82,7 @@ def rebuild(
     if module is not None:
         raise EvenhandError(f"This run trained {architecture.name}, and takes no module=.")
     if architecture.family == "builtin":
-        return BUILT_IN[architecture.name](inputs, classes)
+        return BUILT_IN[architecture.name](inputs, classes, **architecture.config)
     return with_new_head(rebuild_pretrained(architecture), inputs, classes)
 
 
@@ -81,6 +98,11 @@ def _own(
     found = find_head(module, head, inputs)
     architecture = Architecture(family="module", name=type(module).__name__, config={"head": found})
     return Blueprint(architecture, inputs, lambda: split_module(module, found, inputs, classes))
+
+
+def _shape(settings: Settings, inputs: Preprocessing) -> dict[str, JsonValue]:
+    stem = settings.stem or ("small" if max(inputs.size) <= SMALL_IMAGE else "standard")
+    return {"stem": stem, "width": settings.width} if settings.width else {"stem": stem}
 
 
 def _capped(size: Size, longest: int) -> Size:

@@ -71,7 +71,8 @@ def rebuild_pretrained(architecture: Architecture) -> nn.Module:
 
 
 def _unknown(name: str, known: list[str]) -> EvenhandError:
-    nearest = difflib.get_close_matches(name, ["small-cnn", "occam-resnet18", *known], n=1)
+    built_in = ["small-cnn", "scratch-resnet18", "occam-resnet18", "alexnet"]
+    nearest = difflib.get_close_matches(name, [*built_in, *known], n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return EvenhandError(
         f"There is no model {name!r}.{hint} Use small-cnn, a pretrained timm model such as "

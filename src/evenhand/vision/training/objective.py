@@ -47,8 +47,34 @@ class Objective(nn.Module):
         """One loss per sample."""
         return functional.cross_entropy(logits, batch.labels, reduction="none")
 
+    def reduce(self, losses: Tensor, batch: Batch) -> Tensor:
+        """The samples' losses as one number. It is called once a step."""
+        return losses.mean()
+
     def forward(self, network: Network, batch: Batch) -> Tensor:
-        return self.losses(batch.through(network), batch).mean()
+        return self.reduce(self.losses(batch.through(network), batch), batch)
+
+
+class Penalised(Objective):
+    """Adds a penalty on the logits that trains the backbone, and leaves the head alone."""
+
+    def penalty(self, logits: Tensor, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, network: Network, batch: Batch) -> Tensor:
+        logits, with_fixed_head = batch.through(_HeadTwice(network)).unbind(1)
+        return self.reduce(self.losses(logits, batch), batch) + self.penalty(with_fixed_head, batch)
+
+
+class _HeadTwice(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features, head = self.network.backbone(inputs), self.network.head
+        fixed = torch.func.functional_call(head, head.state_dict(), features)
+        return torch.stack([head(features), fixed], 1)
 
 
 class Weighted(Objective):

@@ -39,13 +39,14 @@ def _set_step_size(optimizer: Optimizer, size: float) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Descent:
-    """A short warm-up, then a cosine down to zero."""
+    """A short warm-up, then a cosine down to zero or, with milestones, tenfold drops."""
 
     epochs: int
     batch_size: int
     learning_rate: float
     weight_decay: float
     optimizer: Literal["sgd", "adam"] = "sgd"
+    milestones: tuple[int, ...] = ()
     keeps_best: bool = True
 
     def new_optimizer(self, parameters: ParamsT, rows: int) -> Optimizer:
@@ -57,8 +58,10 @@ class Descent:
     def prepare(self, optimizer: Optimizer, step: int, steps_per_epoch: int) -> None:
         steps = self.epochs * steps_per_epoch
         warm_up = min(1, (step + 1) / min(_WARM_UP_STEPS, math.ceil(steps / 4)))
-        cosine = (1 + math.cos(math.pi * step / steps)) / 2
-        _set_step_size(optimizer, self.learning_rate * warm_up * cosine)
+        decay = (1 + math.cos(math.pi * step / steps)) / 2
+        if self.milestones:
+            decay = 0.1 ** sum(step >= epoch * steps_per_epoch for epoch in self.milestones)
+        _set_step_size(optimizer, self.learning_rate * warm_up * decay)
 
     def collects(self, epoch: int) -> bool:
         return not self.keeps_best and epoch == self.epochs - 1

@@ -52,6 +52,8 @@ def choose_recipe(settings: Settings, blueprint: Blueprint, train: Trained, rows
     # Each cycle starts over at a high step size, so a posterior needs longer than one descent.
     per_cycle = max(settings.samples_per_cycle + 1, math.ceil(1.5 * epochs / settings.cycles))
     rate = 0.05 if head else _LEARNING_RATES[blueprint.architecture.family]
+    if not head and blueprint.architecture.name == "alexnet":
+        rate = 0.01  # It has no batch norm to steady it.
     return Recipe(
         train=train,
         epochs=settings.epochs or epochs,

@@ -55,6 +55,12 @@ def debias(
     chosen = _merged(settings, config)
     technique = method if isinstance(method, Method) else find_method(chosen.method)
     options = method_options(technique, chosen)
+    if chosen.groups and not technique.uses_groups:
+        log.warning(
+            "%s does not train with groups, so --group changes nothing. The report shows every "
+            "attribute anyway. To train with groups, use --method upweight, gdro, pgi or dfr.",
+            technique.name,
+        )
 
     with folder.creating(Path(out), overwrite=overwrite) as unfinished:
         prepared = prepare(open_data(data, for_training=True), chosen, module, head)
