@@ -149,7 +149,10 @@ def test_a_remedy_that_misses_says_so(loans, saved, cli):
 
 
 def test_a_remedy_that_ruins_the_model_says_so(loans, saved, cli):
-    done = cli("mitigate", saved(loans()), *FLAGS, "--feature=test", "--method=constrained")
+    frame = loans(4000)
+    noise = np.random.default_rng(1).normal(size=4000)
+    frame["score"] = np.where(frame.region == "south", 0.5, 4) * (frame.repaid - 0.5) + noise
+    done = cli("mitigate", saved(frame), *FLAGS, "--score=score", "--threshold=0")
     assert "gives up most of the model's skill" in done.err
 
 

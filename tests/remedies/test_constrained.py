@@ -58,6 +58,14 @@ def test_cheap_false_positives_flag_more_rows(skewed):
     assert cheap.predict(data.X).mean() > dear.predict(data.X).mean() + 0.25
 
 
+@pytest.mark.filterwarnings("ignore:The rule gives up")
+def test_with_nothing_to_offset_the_gap_fewer_rows_are_flagged(skewed, gap):
+    data = skewed()
+    model = ConstrainedClassifier(criterion="fpr").fit(data.X[:, :1], data.y, groups=data.groups)
+    assert gap(data, model.predict(data.X[:, :1]), "fpr") <= 0.02
+    assert model.score(data.X[:, :1], data.y) > 0.6
+
+
 def test_a_limit_out_of_reach_is_an_error(skewed):
     data = skewed(1000)
     only_the_group = (data.groups == "a")[:, None]

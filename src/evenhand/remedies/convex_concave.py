@@ -67,8 +67,15 @@ class _Search:
         scores = np.array([self.problem.design @ end for end in ends])
         mixes = np.linspace([0.9, 0.1], [0, 1], 10)
         tried = [self._measured(mix @ ends, mix @ scores) for mix in mixes]
-        self.best = min(self.best, *tried, key=lambda s: (max(s.gap, self.tolerance), s.error))
+        self._keep_best(tried)
         return tried
+
+    def slide(self, parameters: np.ndarray) -> None:
+        """Try other intercepts. Gaps shrink as a rule gives more rows the same decision."""
+        scores, constant = self.problem.design @ parameters, np.eye(len(parameters))[-1]
+        # The nudge keeps a cut off the scores themselves, where rounding would decide.
+        cuts = np.quantile(scores, np.linspace(0.02, 0.98, 97)) + 1e-9
+        self._keep_best([self._measured(parameters - cut * constant, scores - cut) for cut in cuts])
 
     def nearby(self, whitening: np.ndarray) -> None:
         """Try lines near the best model. Where many rows are alike, a ramp cannot see the jumps."""
@@ -81,6 +88,9 @@ class _Search:
             tried = self.along(anchor.parameters, anchor.parameters + step)
             anchor = min(anchor, *tried, key=lambda s: s.error + 2 * max(s.gap, self.tolerance))
 
+    def _keep_best(self, tried: list[Solution]) -> None:
+        self.best = min(self.best, *tried, key=lambda s: (max(s.gap, self.tolerance), s.error))
+
     def _measured(self, parameters: np.ndarray, scores: np.ndarray) -> Solution:
         # Rates and errors are linear in the decisions, so one product counts them all.
         found = self.when_negative + self.per_positive @ (scores > 0).astype(float)
@@ -89,33 +99,46 @@ class _Search:
 
 
 def constrained_minimum(
-    problem: Logistic, current: np.ndarray, cells: Cells, tolerance: float, max_rounds: int
+    problem: Logistic, plain: np.ndarray, cells: Cells, tolerance: float, max_rounds: int
 ) -> tuple[Solution, int]:
     """The most accurate model found within the tolerance, or the closest; and the rounds taken.
 
-    `current` starts as the minimum with no limit.
+    `plain` is the minimum with no limit.
     """
-    search = _Search(problem, cells, tolerance, current)
+    search = _Search(problem, cells, tolerance, plain)
     if search.succeeded:
         return search.best, 1
-    scores = problem.design @ current
+    scores = problem.design @ plain
     # In these coordinates the log loss is nearly round, so a few steps solve a round.
-    whitening = solve_triangular(cholesky(problem.hessian(scores)), np.eye(len(current)))
+    whitening = solve_triangular(cholesky(problem.hessian(scores)), np.eye(len(plain)))
     width = _WIDTH_IN_MEAN_SCORES * float(problem.shares @ np.abs(scores))
-    ramps, penalty, improved = _Ramps(problem.design, cells, width), _FIRST_PENALTY, 0
+    rounds = _descend(search, whitening, width, max_rounds)
+    if tolerance < search.best.gap <= tolerance + _LARGEST_JUMP:
+        search.nearby(whitening)
+    if not search.succeeded:
+        # Where no feature offsets the gap, the way in is to flag few rows or most. Start there.
+        for parameters in (search.best.parameters, plain):
+            search.slide(parameters)
+        rounds += _descend(search, whitening, width, max_rounds)
+    return search.best, rounds
+
+
+def _descend(search: _Search, whitening: np.ndarray, width: float, max_rounds: int) -> int:
+    """Run rounds from the best model so far until they stop improving it, and count them."""
+    ramps, current = _Ramps(search.problem.design, search.cells, width), search.best.parameters
+    penalty, improved = _FIRST_PENALTY, 0
     for rounds in range(1, max_rounds + 1):
         previous, before = current, search.best
-        current = _Round(search, ramps, whitening, current, width).solve(_AIM * tolerance, penalty)
+        convex = _Round(search, ramps, whitening, current, width)
+        current = convex.solve(_AIM * search.tolerance, penalty)
         search.along(previous, current)
         search.along(search.best.parameters, current)
-        if before.gap > tolerance or search.best.error < before.error - 2e-4:
+        if before.gap > search.tolerance or search.best.error < before.error - 2e-4:
             improved = rounds
         if rounds - improved >= _PATIENCE:
             break
         penalty = min(penalty * _PENALTY_GROWTH, _MAX_PENALTY)
-    if tolerance < search.best.gap <= tolerance + _LARGEST_JUMP:
-        search.nearby(whitening)
-    return search.best, rounds
+    return rounds
 
 
 def _hinge(margins: np.ndarray) -> np.ndarray:
