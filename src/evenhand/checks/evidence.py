@@ -228,7 +228,7 @@ def summarise(findings: Sequence[Finding]) -> list[str]:
         len(verdicts) - verdicts.count("not_assessed"),
     )
     unsettled = f", but {open_ones:,} of {assessed:,} are inconclusive" if open_ones else ""
-    other = "other " if len(verdicts) < len(findings) else ""
+    other = "other " if any(f.intended and f.verdict == "biased" for f in findings) else ""
     return lines or [f"No {other}finding shows a bias beyond its tolerance{unsettled}."]
 
 

@@ -53,6 +53,7 @@ def _not_assessed(kind: str, criteria: Sequence[str]) -> Finding:
     needs = (
         f"Needs `{name}` among the `criteria`." if passed_over else f"Needs {TERMS[kind].needs}."
     )
+    needs = needs.replace("`[", "[").replace("]`", "]")
     return Finding(
         kind=kind, verdict="not_assessed", summary=needs, estimate=Estimate.undefined(needs)
     )
