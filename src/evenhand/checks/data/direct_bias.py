@@ -148,7 +148,7 @@ def _finding(
     details: dict[str, Any],
 ) -> Finding:
     verdict = judge(estimate, neutral=0, tolerance=tolerance or 0)
-    remedy = "Hard debiasing removes this direction. Read its residual-bias tests for what stays."
+    remedy = "Hard debiasing (--debias) removes this direction. Read its report for what stays."
     return Finding(
         kind=KIND,
         measure=measure,

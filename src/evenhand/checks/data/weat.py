@@ -20,8 +20,8 @@ KIND = "data.inherited"
 SMALL_EFFECT = 0.2
 _SHARE_MISSING_THAT_MATTERS = 0.2
 _REMEDY = (
-    "Debias the vectors and read what remains, or retrain them without the documents that "
-    "contribute most. Then audit the model that uses them."
+    "Debias the vectors (--debias) and read what remains, or retrain them without the documents "
+    "that contribute most (check text --rank). Then audit the model that uses them."
 )
 
 

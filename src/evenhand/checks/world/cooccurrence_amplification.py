@@ -124,7 +124,7 @@ def _finding(measure: str, estimate: Estimate, what: str, model: str, tolerance:
         ),
         neutral=0,
         tolerance=tolerance,
-        remedy="Calibrate the predictions to the training shares with RBA." if amplified else None,
+        remedy="Calibrate the predictions to the training shares (--rba)." if amplified else None,
     )
 
 

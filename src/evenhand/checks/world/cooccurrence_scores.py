@@ -16,7 +16,7 @@ from evenhand.core.verdict import WORST_FIRST, judge, rows_to_settle
 KIND = "world.cooccurrence"
 MAX_CELLS = 500_000
 _REPORTED, _TABULATED = 12, 500
-_REMEDY = "Collect or reweight examples of the rarer group, or calibrate predictions with RBA."
+_REMEDY = "Collect or reweight examples of the rarer group, and check models for amplification."
 
 
 @dataclass(frozen=True)
