@@ -72,7 +72,7 @@ def in_duckdb(arrow):
 
 
 def in_csv(frame, path, **how):
-    frame.to_csv(path, index=False, **how)
+    frame.astype({"y": "Int64"}).to_csv(path, index=False, **how)
     return path
 
 
@@ -84,7 +84,7 @@ HOLDERS = {
     "arrow": lambda arrow, _: arrow,
     "duckdb": lambda arrow, _: in_duckdb(arrow),
     "parquet": lambda arrow, path: pq.write_table(arrow, path) or path,
-    "csv": lambda arrow, path: in_csv(arrow.to_pandas(), path, na_rep=""),
+    "csv": lambda arrow, path: in_csv(arrow.to_pandas(), path),
     "decimal commas": lambda arrow, path: in_csv(arrow.to_pandas(), path, sep=";", decimal=","),
 }
 

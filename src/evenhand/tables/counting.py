@@ -16,7 +16,7 @@ from evenhand.tables.source import open_source
 from evenhand.tables.table import Table
 
 SAMPLE_ROWS = 10_000
-_MOST_RECOUNTS = 6
+_MOST_RECOUNTS = 12
 
 
 class Counter:

@@ -4,7 +4,6 @@ SQL reads only plain numbers. Any other value of a column of numbers becomes par
 key, and is then read or refused by the same code that reads a table in memory.
 """
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -29,7 +28,6 @@ def _double(number: float) -> str:
     return f"({text})" if "e" in text else f"({text}e0)"
 
 
-_LARGEST = _double(sys.float_info.max)
 _INFINITY = "CAST('Infinity' AS DOUBLE)"
 _NOT_PLAIN = np.array([-np.inf, np.inf, np.nan, np.nan])
 """What the keys -3, -2 and -1 of a column of numbers stand for. The last entry is for the rest."""
@@ -57,7 +55,7 @@ class _Number:
             return [f"CASE WHEN {self.plain} THEN {of_plain} ELSE -1 END", self.otherwise]
         # A second key would slow the count by a third, and could only hold NaN or an infinity.
         infinite = (
-            f"WHEN {self.value} < -{_LARGEST} THEN -3 WHEN {self.value} = {_INFINITY} THEN -2"
+            f"WHEN {self.value} = -{_INFINITY} THEN -3 WHEN {self.value} = {_INFINITY} THEN -2"
         )
         return [f"CASE WHEN {self.plain} THEN {of_plain} {infinite} ELSE -1 END"]
 
@@ -184,7 +182,8 @@ class EngineCounter:
             if (number := parse_number(marker)) is not None and number == number:
                 conditions.append(f"{value} <> {_double(number)}")
         whole = engine.holds_integers(name)
-        finite = f"{column} IS NOT NULL" if whole else f"abs({value}) <= {_LARGEST}"
+        # Parquet's statistics leave NaN out, so DuckDB would skip a test of range, or isnan.
+        finite = f"{column} IS NOT NULL" if whole else f"{value} - {value} = 0"
         precision = np.float32 if engine.types[name] == "FLOAT" else np.float64
         plain = " AND ".join([finite, *conditions])
         return _Number(value, plain, rest, precision, from_text=not engine.holds_numbers(name))

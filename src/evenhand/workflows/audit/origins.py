@@ -43,7 +43,7 @@ def assumptions(view: View, options: AuditOptions, correction: Correction) -> di
         facts["Weights"] = f"{options.weight}; intervals use the effective sample size"
     search = f", of which {SEARCH_SHARE:.0%} is spent on the search for subgroups"
     facts["Correction"] = (
-        f"Bonferroni, 5% error over {correction.tests:,} comparisons"
+        f"Bonferroni, 5% error over {correction.tests:,} comparison{'s' * (correction.tests != 1)}"
         + search * bool(correction.searches)
     )
     return facts | {"Versions": versions_line("numpy", "duckdb")}

@@ -1,0 +1,141 @@
+"""A file as people really save it reads as a clean one does, or its fault is named."""
+
+import gzip
+import json
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from evenhand import EvenhandError
+from evenhand.tables.options import ReadOptions
+from evenhand.tables.table import read_table
+
+CLEAN = "town,score,label\nKöln,0.25,1\nNA,12.5,0\n01234,,1\n"
+ROWS = [["town", "score", "label"], ["Köln", 0.25, 1], ["NA", 12.5, 0], ["01234", None, 1]]
+RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "it's [a] table"
+        if callable(content):
+            content(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, needed=ROWS[0], options=ReadOptions(**options))
+
+    return read
+
+
+def assert_clean(table):
+    assert table.text("town").tolist() == ["Köln", "NA", "01234"]
+    assert table.numbers("score") == pytest.approx([0.25, 12.5, float("nan")], nan_ok=True)
+    assert table.labels("label").codes.tolist() == [1, 0, 1]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book.save
+
+
+def parquet_folder(path):
+    path.mkdir()
+    for place, record in enumerate(RECORDS):
+        pd.DataFrame([record]).to_parquet(path / f"part-{place}.parquet")
+
+
+FORMS = {
+    "clean": CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last line end": CLEAN.strip(),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "German Excel": GERMAN.encode("cp1252"),
+    "decomposed accents": CLEAN.replace("ö", "o\u0308"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "pipes": CLEAN.replace(",", "|"),
+    "sep line": "sep=;\n" + GERMAN,
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "all quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "title": "Loans, 2024\n\n" + CLEAN,
+    "padded title": "Loans,,\n,,\n" + CLEAN,
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + ",,\n",
+    "percent": CLEAN.replace("0.25", "25%"),
+    "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
+    "JSON array": json.dumps(RECORDS, indent=1),
+    "Parquet": pd.DataFrame(RECORDS).to_parquet,
+    "Parquet folder": parquet_folder,
+    "workbook": workbook(notes=[["Read me"]], data=[["Loans"], [], *ROWS]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_reads_as_the_clean_file(read, form):
+    assert_clean(read(FORMS[form]))
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (CLEAN + "Total,12.75,2\n", "line 5 (a total or a footer)"),
+        (CLEAN + "Exported on Monday\n", "line 5 (a total or a footer)"),
+        (CLEAN.replace("NA,", "town,score,label\nNA,"), "line 3 (a copy of the header)"),
+    ],
+)
+def test_a_skipped_line_is_reported(read, text, note):
+    table = read(text)
+    assert_clean(table)
+    assert table.notes == [f"Skipped {note}."]
+
+
+def test_a_town_called_total_is_data_where_data_follows(read):
+    assert read(CLEAN.replace("NA", "Total")).text("town")[1] == "Total"
+
+
+def test_options_read_a_file_that_does_not_explain_itself(read):
+    bare = "| made by hand\nKöln 0.25 1\nNA  12.5 0\n01234 -9 1\n"
+    assert_clean(read(bare, columns="town,score,label", skip_rows=1, missing="-9"))
+    assert read(GERMAN.replace("0,25", "5.500"), decimal=",").numbers("score")[0] == 5500
+
+
+def test_a_sheet_is_chosen_by_name_where_several_fit(read):
+    both = workbook(old=ROWS[:2], new=ROWS)
+    assert_clean(read(both, sheet="new"))
+    with pytest.raises(EvenhandError, match=r"old, new.*--sheet"):
+        read(both)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("town,score,label\n", "no rows"),
+        (CLEAN.partition("\n")[2], "--columns"),
+        (CLEAN.replace("score", "scores"), "Did you mean 'scores'"),
+        (CLEAN.replace("label", "label,score"), "more than one column named 'score'"),
+        (CLEAN.replace("12.5", "12,5"), "line 3 has 4 fields"),
+        (CLEAN.replace("NA,", ""), "line 3 has 2 fields"),
+        (CLEAN.replace("NA", '"NA'), "line 3 has a quotation mark"),
+        (CLEAN.replace("12.5", "high"), "line 3 .* has 'high'"),
+        (CLEAN.replace("12.5", '"12,5"'), "decimal mark differs"),
+        ("town;score;label\na;5.500;1\n", "'5.500' on line 2 .* --decimal"),
+        ('{"town": "a"}\n{"town"', "line 2 is not valid JSON"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or unfinished gzip"),
+        (b"PAR1 and no more", "damaged or unfinished Parquet"),
+        (b"PK\x03\x04 and no more", "not a workbook"),
+        (bytes(range(256)), "not (a table|text)"),
+    ],
+)
+def test_a_fault_is_named(read, content, message):
+    with pytest.raises(EvenhandError, match=message):
+        read(content).numbers("score")
