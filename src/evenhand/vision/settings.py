@@ -63,7 +63,7 @@ class Settings(Options):
     size: int | None = Field(default=None, ge=4, le=MAX_SIZE)
     """Resize images to this many pixels a side. By default, a size that suits the model."""
     width: int | None = Field(default=None, ge=4, le=256)
-    """Channels in the first layer of scratch-resnet18 (64), occam-resnet18 (58) or alexnet (64)."""
+    """First-layer channels of scratch-resnet18 (64), occam-resnet18 (58) or alexnet (64)."""
     stem: Literal["small", "standard"] | None = None
     """Their first layer. `small` keeps more detail, and is the default up to 64 pixels."""
     mean: Annotated[tuple[float, ...], _OneOrMany] = ()

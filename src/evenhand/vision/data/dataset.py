@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from evenhand.vision.data.images import Images
+from evenhand.vision.data.images import Images, SomeImages
 
 TRAIN, VALIDATION, TEST = "train", "val", "test"
 
@@ -50,6 +50,17 @@ class ImageSet:
     @property
     def test_splits(self) -> list[str]:
         return sorted(split for split in set(self.splits) if split.startswith(TEST))
+
+    def subset(self, rows: np.ndarray) -> Self:
+        return replace(
+            self,
+            images=SomeImages(self.images, rows),
+            paths=self.paths[rows],
+            labels=self.labels[rows],
+            splits=self.splits[rows],
+            attributes={name: column[rows] for name, column in self.attributes.items()},
+            masks={name: [files[row] for row in rows] for name, files in self.masks.items()},
+        )
 
     def noting(self, note: str) -> Self:
         return replace(self, notes=[*self.notes, note])

@@ -56,6 +56,25 @@ class FileImages:
         return digest.hexdigest()
 
 
+class SomeImages:
+    """A few rows of other images, for a passing use: they are not kept in the cache."""
+
+    def __init__(self, images: Images, rows: np.ndarray) -> None:
+        self._images, self._rows = images, rows.tolist()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def pixels(self, index: int, size: Size) -> np.ndarray:
+        return self._images.pixels(self._rows[index], size)
+
+    def size(self, index: int) -> Size:
+        return self._images.size(self._rows[index])
+
+    def stamp(self) -> None:
+        return None
+
+
 class MemoryImages:
     """Items of data sets or arrays: each is an image, or a tuple that starts with one."""
 

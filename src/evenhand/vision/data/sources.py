@@ -12,6 +12,7 @@ from evenhand.vision.data.folders import LAYOUTS, read_folder, read_unlabelled_f
 from evenhand.vision.data.images import FileImages
 from evenhand.vision.data.in_memory import read_datasets, read_unlabelled_items
 from evenhand.vision.data.manifest import MANIFEST_NAME, read_manifest
+from evenhand.vision.data.published import read_published
 
 
 def open_data(data: Any, *, for_training: bool = False) -> ImageSet:
@@ -25,10 +26,10 @@ def open_data(data: Any, *, for_training: bool = False) -> ImageSet:
         if path.is_file():
             if _is_image(path):
                 raise EvenhandError(f"{path} is a single image. {LAYOUTS}")
-            return read_manifest(path)
+            return read_published(path) or read_manifest(path)
         if (path / MANIFEST_NAME).is_file():
             return read_manifest(path / MANIFEST_NAME).noting(f"Read the folder's {MANIFEST_NAME}.")
-        return read_folder(path, for_training=for_training)
+        return read_published(path) or read_folder(path, for_training=for_training)
     except OSError as error:
         raise EvenhandError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
 

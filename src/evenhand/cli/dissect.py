@@ -1,0 +1,35 @@
+"""evenhand dissect"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evenhand.cli.output import PRINT_TEXT, Output
+from evenhand.workflows.dissect.options import DissectOptions
+
+_DEFAULTS = DissectOptions()
+
+
+def command(
+    run: Path,
+    data: Path,
+    /,
+    *,
+    options: Annotated[DissectOptions, Parameter(name="*", group="Dissection")] = _DEFAULTS,
+    output: Output = PRINT_TEXT,
+) -> None:
+    """Match a convolutional layer's units to masks.
+
+    Add --report FILE.html to see the images to which each unit responds most.
+
+    Parameters
+    ----------
+    run
+        A run folder from `debias`.
+    data
+        A manifest, or its folder, with mask files in columns mask or mask_CONCEPT.
+    """
+    from evenhand.workflows.dissect.steps import dissect
+
+    output.show(dissect(run, data, **options.model_dump(exclude_unset=True)))

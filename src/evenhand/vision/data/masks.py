@@ -1,0 +1,27 @@
+"""A mask file, to the pixels that it marks."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from evenhand.core.errors import EvenhandError
+from evenhand.vision.data.decoding import Size
+
+
+def read_mask(path: Path, size: Size) -> np.ndarray:
+    """True on the opaque part or, in an opaque file, the bright part. 0 and 1 will do for that."""
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+            opacity = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+            if opacity is not None and np.min(opacity) < 255:
+                image = opacity
+            levels = np.asarray(image.convert("F"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise EvenhandError(
+            f"Cannot read the mask {path}: {reason}. Replace it, or leave its cell empty."
+        ) from None
+    marked = Image.fromarray((levels > levels.max() / 2).astype(np.float32))
+    return np.asarray(marked.resize(size[::-1], Image.Resampling.BOX)) >= 0.5

@@ -1,0 +1,148 @@
+"""Network dissection (Bau et al. 2017): how well each unit's strongest responses match a mask."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import progress
+from evenhand.vision.data.masks import read_mask
+from evenhand.vision.training.inputs import ImageInputs
+from evenhand.vision.training.seeding import generator_for
+
+_PIXELS_PER_THRESHOLD = 200_000
+_VALUES_PER_BATCH = 2**24
+
+
+@dataclass(frozen=True, kw_only=True)
+class Units:
+    """One layer's units. Each tensor has one entry per unit."""
+
+    thresholds: Tensor
+    iou: dict[str, Tensor]
+    """By concept: intersections over unions, each summed over all images."""
+    peaks: Tensor
+    """(units, images): the largest response to each image."""
+
+
+def convolutions(backbone: nn.Module) -> dict[str, str]:
+    """Each convolution's path in the backbone, by the name that its own network gives it."""
+    wrapped = isinstance(backbone, nn.Sequential)
+    paths = [path for path, layer in backbone.named_modules() if isinstance(layer, nn.Conv2d)]
+    return {path.partition(".")[2] if wrapped else path: path for path in paths}
+
+
+@torch.no_grad()
+def responses(
+    backbones: Sequence[nn.Module], layers: Sequence[str], images: Tensor
+) -> dict[str, Tensor]:
+    """Each layer's output (members, N, units, H, W). A layer that does not run is left out."""
+    found: dict[str, dict[int, Tensor]] = {layer: {} for layer in layers}
+    for number, backbone in enumerate(backbones):
+
+        def keep(layer: str, output: Tensor, number: int = number) -> None:
+            found[layer][number] = output.clone()
+
+        hooks = [
+            backbone.get_submodule(layer).register_forward_hook(
+                lambda _, __, output, layer=layer: keep(layer, output)  # type: ignore[misc]
+            )
+            for layer in layers
+        ]
+        try:
+            backbone(images)
+        finally:
+            for hook in hooks:
+                hook.remove()
+    return {layer: torch.stack(list(maps.values())) for layer, maps in found.items() if maps}
+
+
+def upsampled(maps: Tensor, size: tuple[int, int]) -> Tensor:
+    return functional.interpolate(maps, size, mode="bilinear", align_corners=False)
+
+
+def dissect_layers(
+    backbones: Sequence[nn.Module],
+    layers: Sequence[str],
+    inputs: ImageInputs,
+    rows: Tensor,
+    masks: Mapping[str, Sequence[Path | None]],
+    quantile: float,
+) -> dict[str, Units]:
+    """The members' responses are averaged. An image without a concept's mask is left out of it."""
+    size = inputs.pixels.size
+    widest = max(backbones[0].get_submodule(layer).weight.shape[0] for layer in layers)  # type: ignore[index]
+    batch_size = min(max(_VALUES_PER_BATCH // (widest * size[0] * size[1]), 1), 256)
+
+    def batches(description: str) -> Iterator[tuple[Tensor, dict[str, Tensor]]]:
+        with progress(description, len(rows)) as advance:
+            for batch in rows.split(batch_size):
+                found = responses(backbones, layers, inputs.take(batch))
+                yield batch, {layer: maps.mean(0) for layer, maps in found.items()}
+                advance(len(batch))
+
+    generator, per_image = generator_for("dissection"), -(-_PIXELS_PER_THRESHOLD // len(rows))
+    values: dict[str, list[Tensor]] = {layer: [] for layer in layers}
+    peaks: dict[str, list[Tensor]] = {layer: [] for layer in layers}
+    for batch, found in batches("Setting thresholds"):
+        places = _places(len(batch), size, per_image, generator).to(inputs.device)
+        for layer, maps in found.items():
+            at_places = functional.grid_sample(maps, places, "bilinear", "border", False)
+            values[layer].append(at_places.transpose(0, 1).flatten(1).cpu())
+            peaks[layer].append(maps.amax((2, 3)).T.cpu())
+    thresholds = {
+        layer: torch.from_numpy(np.quantile(torch.cat(values.pop(layer), 1), quantile, axis=1))
+        for layer in layers
+    }
+
+    totals = {layer: torch.zeros(2, len(masks), len(t)).double() for layer, t in thresholds.items()}
+    for batch, found in batches("Matching units to masks"):
+        marked, known = (part.to(inputs.device) for part in _masks(masks, batch.tolist(), size))
+        for layer, maps in found.items():
+            above = upsampled(maps, size).flatten(2) > thresholds[layer][:, None].to(maps)
+            shared = torch.einsum("nup,ncp->cu", above.float(), marked)
+            either = known.T @ above.sum(2).float() + marked.sum((0, 2))[:, None] - shared
+            totals[layer] += torch.stack([shared, either]).cpu()
+    return {
+        layer: Units(
+            thresholds=thresholds[layer],
+            iou=dict(zip(masks, shared / either.clamp(min=1), strict=True)),
+            peaks=torch.cat(peaks[layer], 1),
+        )
+        for layer, (shared, either) in totals.items()
+    }
+
+
+def _places(images: int, size: tuple[int, int], count: int, generator: torch.Generator) -> Tensor:
+    """The centres of `count` random pixels per image, or of all where there are no more."""
+    height, width = size
+    pixels = torch.arange(height * width).expand(images, -1)
+    if count < height * width:
+        pixels = torch.randint(height * width, (images, count), generator=generator)
+    across, down = (pixels % width + 0.5) / width, (pixels // width + 0.5) / height
+    return 2 * torch.stack([across, down], -1)[:, None] - 1
+
+
+def _masks(
+    masks: Mapping[str, Sequence[Path | None]], rows: list[int], size: tuple[int, int]
+) -> tuple[Tensor, Tensor]:
+    """The masks (N, concepts, pixels), and which of them were given (N, concepts)."""
+    files = [[column[row] for column in masks.values()] for row in rows]
+    blank = np.zeros(size, bool)
+    marked = np.array([[read_mask(file, size) if file else blank for file in row] for row in files])
+    known = torch.tensor([[file is not None for file in row] for row in files])
+    return torch.from_numpy(marked).flatten(2).float(), known.float()
+
+
+def require_masks(masks: Mapping[str, Sequence[Path | None]], rows: Sequence[int], size: tuple[int, int]) -> None:
+    for concept, files in masks.items():
+        if not any(read_mask(file, size).any() for row in rows if (file := files[row])):
+            raise EvenhandError(
+                f"No mask of {concept!r} marks a pixel in these images. Masks are white on the "
+                "concept and black elsewhere. Choose another --concept or --split."
+            )

@@ -1,0 +1,1 @@
+"""Compare methods across data sets and seeds."""

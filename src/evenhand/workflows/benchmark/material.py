@@ -1,0 +1,82 @@
+"""A plan's data set, found or generated."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from evenhand.core.progress import log
+from evenhand.vision.data.cache import cache_key
+from evenhand.vision.data.dataset import TRAIN, ImageSet
+from evenhand.vision.data.generators import GENERATORS, generate
+from evenhand.vision.data.generators.folder import DESCRIPTION, MANIFEST
+from evenhand.vision.data.images import decoded_chunks
+from evenhand.vision.data.sources import open_data
+from evenhand.workflows.benchmark.options import BenchmarkOptions
+from evenhand.workflows.benchmark.plan import DataSet
+
+_TRIAL_COUNTS = {"train": 120, "val": 40, "test": 20}
+_TRIAL_IMAGES_PER_CLASS = 12
+_IMAGES_IN_A_KEY = 64
+
+
+@dataclass(frozen=True)
+class Material:
+    images: ImageSet
+    title: str
+    """It names whatever stands in for a published ingredient."""
+    replaced: dict[str, str]
+    key: str
+    """It changes with the data, and not when the data moves."""
+
+
+def find_material(
+    name: str, data: DataSet, out: Path, options: BenchmarkOptions, *, may_generate: bool
+) -> Material | None:
+    path = data.path or _generated(name, data, out, options, may_generate)
+    if path is None:
+        return None
+    images = open_data(path, for_training=True)
+    if options.trial:
+        images = images.subset(_a_few(images))
+    described = {}
+    if (path / DESCRIPTION).is_file() and (path / MANIFEST).is_file():
+        described = json.loads((path / DESCRIPTION).read_bytes())
+    return Material(images, described.get("name", name), described.get("replaced", {}), _key(images))
+
+
+def _generated(
+    name: str, data: DataSet, out: Path, options: BenchmarkOptions, may_generate: bool
+) -> Path | None:
+    if data.generator is None:
+        return None
+    settings = data.generate | (_TRIAL_COUNTS if options.trial else {})
+    path = out / "data" / f"{name}-{cache_key(data.generator, sorted(settings.items()))[:8]}"
+    if (path / MANIFEST).is_file():
+        return path
+    if not may_generate:
+        return None
+    taken = GENERATORS[data.generator].settings.model_fields if data.generator in GENERATORS else {}
+    folders = {"mnist": options.mnist, "fashion_mnist": options.fashion_mnist}
+    settings |= {key: folder for key, folder in folders.items() if folder and key in taken}
+    log.info("Generating %s in %s.", name, path)
+    generate(data.generator, out=path, overwrite=True, **settings)
+    return path
+
+
+def _a_few(images: ImageSet) -> np.ndarray:
+    rows = [
+        np.flatnonzero((images.splits == split) & (images.labels == label))[
+            : _TRIAL_IMAGES_PER_CLASS * (4 if split == TRAIN else 1)
+        ]
+        for split, label in set(zip(images.splits, images.labels, strict=True))
+    ]
+    return np.sort(np.concatenate(rows))
+
+
+def _key(images: ImageSet) -> str:
+    spread = range(0, len(images), len(images) // _IMAGES_IN_A_KEY + 1)
+    pixels = [good.tobytes() for good, _ in decoded_chunks(images.images, (8, 8), spread)]
+    columns = (images.paths, images.labels, images.splits, *images.attributes.values())
+    return cache_key(pixels, [column.tolist() for column in columns])

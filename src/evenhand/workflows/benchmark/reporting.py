@@ -1,0 +1,130 @@
+"""A benchmark's results as a report."""
+
+from collections import Counter
+from dataclasses import asdict, astuple
+
+from evenhand.core import blocks
+from evenhand.core.estimate import Estimate
+from evenhand.core.report import Report
+from evenhand.vision.data.dataset import TEST, some_of
+from evenhand.workflows.benchmark.board import Board
+from evenhand.workflows.benchmark.claims import RULES, claims
+from evenhand.workflows.benchmark.sheets import Sheet
+from evenhand.workflows.benchmark.trial import Result
+
+
+def board_report(board: Board, sheets: list[Sheet], *, trial: bool) -> Report:
+    judged = [] if trial else claims(board)
+    sections = [
+        blocks.Section(title=sheet.title, blocks=[*_chart(sheet), sheet.table()])
+        for sheet in sheets
+    ]
+    if judged:
+        rows = [list(astuple(claim)) for claim in judged]
+        table = _table(["Claim", "Data", "Verdict", "Evidence"], rows, RULES)
+        sections.insert(0, blocks.Section(title="The paper's claims", blocks=[table]))
+    sections.append(blocks.Section(title="What was run", blocks=_what_was_run(board)))
+    results = [result for _, _, result in _results(board)]
+    planned = sum(len(d.rows) * len(board.plan.seeds_of(n)) for n, d in board.plan.data.items())
+    summary = [
+        f"{len(results):,} of {planned:,} runs are done. Accuracies are in percent, as the mean ± "
+        "the standard deviation over seeds."
+    ]
+    if any(cell.paper for sheet in sheets for cell in sheet.cells):
+        summary.append(
+            "In square brackets are the figures of Stone et al. 2023. They compare with these "
+            "only where the data, the network and the schedule are the published ones."
+        )
+    return Report(
+        title=board.plan.title,
+        summary=summary,
+        warnings=_warnings(board, trial),
+        metrics={
+            "tables": {sheet.name: dict(sheet.columns()) for sheet in sheets},
+            "claims": [asdict(claim) for claim in judged],
+        },
+        sections=sections,
+        provenance={"Versions": "; ".join(sorted({r.versions for r in results} - {""}))},
+    )
+
+
+def _results(board: Board) -> list[tuple[str, str, Result]]:
+    return [
+        (data, row, result)
+        for data, entries in board.entries.items()
+        for row, entry in entries.items()
+        for result in entry.seeds.values()
+    ]
+
+
+def _warnings(board: Board, trial: bool) -> list[str]:
+    warnings = []
+    if trial:
+        warnings.append("This is a trial of a few steps on a few images. Its figures mean nothing.")
+    for name, data in board.plan.data.items():
+        if name not in board.materials and data.generator is None:
+            warnings.append(f"{name} was not run. To run it, add --data {name}=PATH.")
+        elif name in board.materials and TEST not in board.materials[name].images.test_splits:
+            warnings.append(f"{name} has no split called test, so the tables have no figure of it.")
+        unfinished = [
+            row for row in data.rows if 0 < len(board.results(name, row)) < len(board.plan.seeds_of(name))
+        ]
+        if unfinished:
+            warnings.append(f"On {name}, some seeds are still to run for {some_of(unfinished)}.")
+    troubles = Counter(
+        (data, row, text)
+        for data, row, result in _results(board)
+        for text in ([result.error] if result.error else result.warnings)
+        if result.error or "collapsed" in text
+    )
+    return warnings + [f"{data}, {row}: {text}" for data, row, text in troubles]
+
+
+def _chart(sheet: Sheet) -> list[blocks.Block]:
+    if sheet.name != "figure-4":
+        return []
+    rows = []
+    for cell in sheet.cells:
+        if (mean := cell.figures.mean) is not None:
+            sd = cell.figures.sd
+            ends = {} if sd is None else {"low": mean - sd, "high": mean + sd}
+            estimate = Estimate.model_validate({"value": mean} | ends)
+            rows.append(blocks.IntervalRow(label=cell.row, series=cell.column, estimate=estimate))
+    chart = blocks.IntervalChart(
+        title="",
+        axis="Mean uncertainty, ± its deviation over seeds",
+        rows=rows,
+        bars=True,
+        page_only=True,
+    )
+    return [chart]
+
+
+def _what_was_run(board: Board) -> list[blocks.Block]:
+    data_sets = [
+        [
+            name,
+            ", ".join(f"{n:,} {split}" for split, n in Counter(material.images.splits).items()),
+            str(len(board.plan.seeds_of(name))),
+            "; ".join(f"{old}: {new}" for old, new in material.replaced.items()),
+        ]
+        for name, material in board.materials.items()
+    ]
+    choices = [
+        [data, board.plan.label(row), ", ".join(f"{k} {v}" for k, v in entry.chosen.items())]
+        for data, entries in board.entries.items()
+        for row, entry in entries.items()
+        if entry.chosen
+    ]
+    shown: list[blocks.Block] = [blocks.Text(text=note) for note in board.plan.notes]
+    if data_sets:
+        shown.append(_table(["Data", "Images", "Seeds", "Replaced"], data_sets, ""))
+    if choices:
+        caption = "Chosen by the first seed's plain validation accuracy."
+        shown.append(_table(["Data", "Method", "Best of the grid"], choices, caption))
+    return shown
+
+
+def _table(names: list[str], rows: list[list[str]], caption: str) -> blocks.Table:
+    columns = [blocks.Column(name=name) for name in names]
+    return blocks.Table(columns=columns, rows=[list(row) for row in rows], caption=caption)

@@ -1,0 +1,1 @@
+"""Match a run's convolutional units to masks, and ask where its uncertainty arises."""
