@@ -5,6 +5,7 @@ from pathlib import Path
 from evenhand.core.errors import unknown_name
 from evenhand.vision.methods import (
     afr,
+    auto,
     bayes,
     dfr,
     epiwt,
@@ -23,6 +24,7 @@ from evenhand.vision.methods.own_file import method_from_file
 METHODS = {
     module.METHOD.name: module.METHOD
     for module in (
+        auto,
         erm,
         bayes,
         sharpen,

@@ -128,11 +128,7 @@ class Task:
         augment: Augment | None = None,
     ) -> Ensemble:
         """Sample the posterior of the objective with the cyclical schedule."""
-        if self.settings.optimizer != "sgd":
-            raise EvenhandError(
-                f"--optimizer {self.settings.optimizer} cannot sample a posterior. Leave it out, "
-                "or choose a method that trains one network, such as erm."
-            )
+        self.require_sampler()
         schedule = CyclicalSchedule(
             peak=self.recipe.learning_rate,
             cycles=self.settings.cycles,
@@ -191,6 +187,13 @@ class Task:
             return model
         weight, bias = self.frozen.inputs.head_for_raw_features(*self.require_head(model))
         return Ensemble([self.frozen.backbone], weight, bias)
+
+    def require_sampler(self) -> None:
+        if self.settings.optimizer != "sgd":
+            raise EvenhandError(
+                f"--optimizer {self.settings.optimizer} cannot sample a posterior. Leave it out, "
+                "or choose a method that trains one network, such as erm."
+            )
 
     def require_head(self, model: Ensemble) -> tuple[Tensor, Tensor]:
         """The members' weights (M, K, D) and biases (M, K)."""

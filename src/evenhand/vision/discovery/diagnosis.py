@@ -1,0 +1,110 @@
+"""From the contests to a verdict, and to a score for each image."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from evenhand.core.estimate import Estimate
+from evenhand.core.taxonomy import KINDS
+from evenhand.core.verdict import Verdict, judge
+from evenhand.vision.discovery.cues import Cues
+from evenhand.vision.discovery.evidence import Contest
+from evenhand.vision.discovery.trials import Trials, largest_class_share
+from evenhand.vision.discovery.wrong_labels import chance_label_is_right
+from evenhand.vision.explain.naming import Lead, best_lead
+from evenhand.vision.methods.task import Task
+
+ENOUGH_CONFLICTS_PER_CLASS = 30
+_WRONG_LABEL_TRUST = 0.25
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    task: Task
+    cues: Cues
+    trials: Trials
+    rematch: Contest | None = None
+    """The best candidate at full size against the baseline, on the validation images."""
+
+    @property
+    def tolerance(self) -> float:
+        # Inferred conflicts are a network's errors, on which any other network gains a little.
+        inferred = not self.cues.given[self.trials.panel.conflicts].all()
+        return KINDS["model.shortcut"].tolerance * (2 if inferred else 1)
+
+    @property
+    def overturned(self) -> bool:
+        """Longer plain training learns images that are merely hard, and so wins the rematch."""
+        rematch = self.rematch
+        return rematch is not None and rematch.gain + rematch.standard_error < self.tolerance
+
+    @property
+    def estimate(self) -> Estimate:
+        """The accuracy that the shortcut would cost. It is never negative: the baseline can stay."""
+        if not self.trials.contests:
+            return Estimate.undefined("no image conflicts with what the weak networks learnt")
+        found = self.trials.best.estimate(len(self.trials.contests))
+        if self.rematch and self.overturned:
+            found = self.rematch.estimate()
+        value, low, high = (
+            min(max(part or 0, 0), 1) for part in (found.value, found.low, found.high)
+        )
+        return Estimate(value=value, low=low, high=high)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdict = judge(self.estimate, neutral=0, tolerance=self.tolerance)
+        return "inconclusive" if verdict == "within_tolerance" and self.few_conflicts else verdict
+
+    @property
+    def found(self) -> bool:
+        return self.verdict == "biased"
+
+    @property
+    def few_conflicts(self) -> bool:
+        enough = ENOUGH_CONFLICTS_PER_CLASS * len(self.task.classes)
+        return self.trials.panel.trusted_conflicts < enough
+
+    @property
+    def lead(self) -> Lead | None:
+        """The shortcut's name or, with too few conflicts to test it, what could be one."""
+        if not (self.found or self.few_conflicts):
+            return None
+        return best_lead(self.trials.leads, largest_class_share(self.task), on_conflicts=self.found)
+
+    @cached_property
+    def trust(self) -> Tensor:
+        """A cured network sees past the cue, so it sharpens the first judgement of the labels."""
+        trials = self.trials
+        if not self.found:
+            return trials.panel.trust
+        logits = self.cues.logits + trials.logits[""] + trials.logits[trials.best.name]
+        return chance_label_is_right(logits, self.task.labels, self.cues, trials.panel.ordinary)
+
+    @property
+    def wrong_labels(self) -> Tensor:
+        """Rows, the most doubtful first."""
+        plain, points_to = self.trials.logits[""], self.cues.points_to
+        rows = ((self.trust < _WRONG_LABEL_TRUST) & (plain.argmax(1) == points_to)).nonzero()[:, 0]
+        belief = plain[rows].log_softmax(1).gather(1, self.task.labels[rows, None])[:, 0]
+        return rows[belief.argsort(stable=True)]
+
+    @property
+    def conflict_score(self) -> Tensor:
+        """Mostly the chance of a real conflict. The weak networks' doubt orders the rest."""
+        own = (
+            self.cues.logits.double()
+            .log_softmax(1)
+            .gather(1, self.task.labels.clamp(min=0)[:, None])
+        )
+        return 0.9 * self.cues.conflicts * self.trust - 0.1 * torch.expm1(own[:, 0])
+
+    def suspects(self) -> dict[str, Tensor]:
+        looks_like = torch.where(self.cues.points_to != self.task.labels, self.cues.points_to, -1)
+        return {
+            "conflict_score": self.conflict_score,
+            "wrong_label_score": 1 - self.trust,
+            "looks_like": looks_like,
+        }

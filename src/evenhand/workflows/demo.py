@@ -1,0 +1,55 @@
+"""The main job on real handwritten digits, with a colour planted as a shortcut."""
+
+import colorsys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import log
+from evenhand.tables.writing import write_csv
+from evenhand.workflows.debias import debias
+from evenhand.workflows.run import Run
+
+_COLOURS = ("red", "orange", "yellow", "green", "mint", "cyan", "azure", "indigo", "purple", "pink")
+_ALIGNED = 0.95
+_SIZES = {"train": 1100, "val": 247, "test": 450}
+_HEADER = "path,label,split,colour"
+
+
+def demo(out: Path) -> Run:
+    """Write the images to `out`/digits, and the run to `out`/run."""
+    manifest = out / "digits" / "manifest.csv"
+    try:
+        if out.exists() and any(out.iterdir()) and not _is_an_earlier_demo(manifest):
+            raise EvenhandError(f"{out} holds other files. Name a new folder as --out.")
+        _plant(manifest)
+    except OSError as error:
+        raise EvenhandError(f"Cannot write to {out}: {error.strerror}.") from None
+    log.info(
+        "Each digit has its own colour in %.0f%% of the training images, and a random one in test. "
+        "Training is not told the colours.",
+        100 * _ALIGNED,
+    )
+    return debias(manifest, out=out / "run", effort="quick", overwrite=True)
+
+
+def _is_an_earlier_demo(manifest: Path) -> bool:
+    return manifest.is_file() and manifest.read_bytes().startswith(_HEADER.encode())
+
+
+def _plant(manifest: Path) -> None:
+    digits, random = load_digits(), np.random.default_rng(0)
+    splits = random.permutation(np.repeat(list(_SIZES), list(_SIZES.values())))
+    others = (digits.target + random.integers(1, 10, len(splits))) % 10
+    hues = np.where(random.random(len(splits)) < _ALIGNED, digits.target, others)
+    hues = np.where(splits == "test", random.integers(0, 10, len(splits)), hues)
+    paths = [f"{split}/{index:04}.png" for index, split in enumerate(splits)]
+    columns = paths, digits.target, splits, [_COLOURS[hue] for hue in hues]
+    write_csv(manifest, dict(zip(_HEADER.split(","), columns, strict=True)))
+    for path, ink, hue in zip(paths, digits.images / 16, hues, strict=True):
+        pixels = 255 * ink[..., None] * colorsys.hsv_to_rgb(hue / 10, 1, 1)
+        (manifest.parent / path).parent.mkdir(exist_ok=True)
+        Image.fromarray(pixels.round().astype(np.uint8)).save(manifest.parent / path)
