@@ -59,7 +59,8 @@ class Board:
         return Figures(values, failed=len(results) - len(found))
 
     def title(self, data: str) -> str:
-        return self.materials[data].title if data in self.materials else data
+        label = self.plan.data[data].label if data in self.plan.data else ""
+        return label or (self.materials[data].title if data in self.materials else data)
 
     @property
     def compared(self) -> list[str]:

@@ -44,6 +44,8 @@ class Row(Change):
 
 
 class DataSet(Options):
+    label: str = ""
+    """Its name in the tables. By default a generated data set names itself."""
     path: Path | None = None
     generator: str | None = None
     generate: Values = {}
