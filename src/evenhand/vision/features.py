@@ -1,21 +1,20 @@
 """A frozen backbone's features: computed once, in eval mode, and cached."""
 
 import hashlib
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import progress
 from evenhand.vision.data.cache import cache_key, cached
 from evenhand.vision.data.pixels import Pixels
 from evenhand.vision.networks.architecture import Blueprint
 from evenhand.vision.networks.folding import for_inference
 from evenhand.vision.training.inputs import ImageInputs
+
+_STORAGE_VERSION = 2
 
 
 @torch.no_grad()
@@ -50,24 +49,20 @@ def embed(
         good = compute()
     else:
         key = cache_key(
+            _STORAGE_VERSION,
             _weights_hash(backbone),
             blueprint.architecture.config,
             blueprint.preprocessing,
             pixels.fingerprint(pixels.good_rows),
         )
-        good = _read(
-            cached(f"{key}.features", lambda path: save_file({"features": compute()}, path))
-        )
+        good = cached(f"{key}.features", lambda file: np.save(file, compute().numpy()), _read)
     if not pixels.broken:
         return good
     return torch.zeros(len(pixels.digests), good.shape[1]).index_copy_(0, rows, good)
 
 
-def _read(path: Path) -> Tensor:
-    try:
-        return load_file(path)["features"]
-    except (SafetensorError, KeyError):
-        raise EvenhandError(f"The cache file {path} is damaged. Delete it and run again.") from None
+def _read(file: IO[bytes]) -> Tensor:
+    return torch.from_numpy(np.load(file, allow_pickle=False))
 
 
 def _weights_hash(backbone: nn.Module) -> str:

@@ -19,6 +19,7 @@ from evenhand.vision.data.splits import class_indices
 from evenhand.vision.evaluation.comparison import BASELINE, Comparison
 from evenhand.vision.evaluation.report import scores_report, skipped_images, skipped_warning
 from evenhand.vision.runs import folder
+from evenhand.vision.runs.export import write_onnx
 from evenhand.vision.runs.prediction import Predictions, stream, summarise
 from evenhand.vision.runs.record import RunRecord
 from evenhand.vision.runs.weights import Models, read_weights
@@ -110,6 +111,10 @@ class Run:
             "Versions": versions_line("torch", "timm"),
         }
         return report.model_copy(update={"provenance": provenance | report.provenance})
+
+    def export(self, *, onnx: str | Path) -> None:
+        """Write the whole model as one ONNX file, once onnxruntime has given the same answers."""
+        write_onnx(Path(onnx), self._models.model, self._record)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, method={self._record.method!r})"

@@ -8,12 +8,10 @@ import json
 import mmap
 import tempfile
 from contextlib import closing
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import progress
 from evenhand.vision.data.cache import cache_key, cached
 from evenhand.vision.data.decoding import Size
@@ -60,17 +58,11 @@ def decode_once(images: Images, size: Size) -> Pixels:
         with tempfile.TemporaryFile() as scratch:
             _write(scratch, images, size)
             return Pixels(scratch, size)
-
-    def fill(path: Path) -> None:
-        with path.open("wb") as file:
-            _write(file, images, size)
-
-    path = cached(f"{cache_key(_DECODER_VERSION, stamp, size)}.pixels", fill)
-    try:
-        with path.open("rb") as file:
-            return Pixels(file, size)
-    except (ValueError, TypeError, KeyError):
-        raise EvenhandError(f"The cache file {path} is damaged. Delete it and run again.") from None
+    return cached(
+        f"{cache_key(_DECODER_VERSION, stamp, size)}.pixels",
+        lambda file: _write(file, images, size),
+        lambda file: Pixels(file, size),
+    )
 
 
 def _write(file: IO[bytes], images: Images, size: Size) -> None:
