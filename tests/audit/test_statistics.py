@@ -119,6 +119,16 @@ def test_a_calibrated_score_passes_though_base_rates_differ(outlier):
     assert finding(report, "equalized_odds").verdict == "biased"
 
 
+@pytest.mark.parametrize("threshold", [0.005, 0.02, 0.1])
+def test_a_calibrated_score_of_a_rare_outcome_passes(threshold):
+    rng = np.random.default_rng(0)
+    g = rng.integers(0, 2, 400_000)
+    score = 1 / (1 + np.exp(7 - rng.normal(size=len(g)) * np.where(g, 2.6, 1.8)))
+    table = {"y": rng.random(len(g)) < score, "g": g, "s": score}
+    gap = finding(audit(table, score="s", threshold=threshold), "calibration").estimate
+    assert gap.low < 0 < gap.high
+
+
 def test_miscalibration_is_measured_and_cannot_cancel_out(loans):
     shifted = finding(audit(loans, score="score", threshold=0.5), "calibration")
     assert shifted.verdict == "biased"

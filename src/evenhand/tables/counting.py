@@ -66,12 +66,11 @@ class Counter:
         name, threshold = score
         grid = ScoreGrid.fitting(self.sample.numbers(name), None, threshold)
         # The first rows nearly always suggest the right grid. Those of a sorted table may not.
-        for _ in range(_MOST_RECOUNTS):
+        tried: set[ScoreGrid] = set()
+        while grid not in tried and len(tried) < _MOST_RECOUNTS:
             counts = self._counter.count(replace(request, scores={name: grid}))
-            tried = grid
+            tried.add(grid)
             grid = ScoreGrid.fitting(counts.scores[name], counts.table.repeats, threshold)
-            if grid == tried:
-                break
         return counts
 
     def rows(self, further: Sequence[str]) -> Table:

@@ -25,14 +25,22 @@ class ScoreGrid:
 
     @classmethod
     def fitting(cls, scores: np.ndarray, rows: np.ndarray | None, threshold: float) -> Self:
-        """The grid with 25 to 250 steps from the threshold to where nine scores in ten lie."""
+        """The grid with 25 to 250 steps from the threshold to where nine scores in ten lie.
+
+        It is ten times coarser where a long tail, as of a rare outcome, would run off its end.
+        """
         distances = np.abs(scores - threshold)
-        apart = distances > 0
-        if not apart.any():
+        if not (distances > 0).any():
             return cls(threshold, 2)
-        weights = np.ones(apart.sum()) if rows is None else rows[apart]
-        spread = np.quantile(distances[apart], 0.9, weights=weights, method="inverted_cdf")
+        weights = np.ones(len(scores)) if rows is None else rows
+
+        def most(among: np.ndarray) -> float:
+            return np.quantile(distances[among], 0.9, weights=weights[among], method="inverted_cdf")
+
+        spread = most(distances >= 0) or distances[distances > 0].min()
         digits = math.ceil(math.log10(_FEWEST_STEPS) - math.log10(spread))
+        tail = max(most(side) for side in (scores < threshold, scores > threshold) if side.any())
+        digits -= math.log10(tail) + digits > math.log10(REACH / 2)
         # Finer steps than this would not be whole numbers in a float.
         finest = 13 - math.ceil(math.log10(abs(threshold) or 1e-280))
         return cls(threshold, min(digits, finest))

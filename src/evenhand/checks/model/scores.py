@@ -19,17 +19,29 @@ class Bands:
 def in_bands(
     decisions: Decisions, scores: np.ndarray, codes: np.ndarray, groups: int, *, most: int
 ) -> Bands:
-    """Each distinct score is a band if there are few. Otherwise bands are about equally full."""
+    """Each distinct score is a band if there are few. Otherwise bands are about equally full.
+
+    Each side of the threshold gets half of the bands. The few flagged rows of a rare outcome
+    would otherwise share one, and a group with higher scores in it would look miscalibrated.
+    """
     starts, places = np.unique(scores, return_inverse=True)
     if len(starts) > most:
         rows = np.bincount(places, decisions.rows)
-        parts = np.floor((rows.cumsum() - rows / 2) / rows.sum() * most)
         positive = np.bincount(places, decisions.predictions) > 0
-        starts = starts[np.unique(2 * parts + positive, return_index=True)[1]]
+        starts = np.concatenate(
+            [_starts(starts[side], rows[side], most // 2) for side in (~positive, positive)]
+        )
         places = np.searchsorted(starts, scores, side="right") - 1
     flat = decisions.confusion(codes * len(starts) + places, groups * len(starts))
     shape = (groups, len(starts), 4)
     return Bands(starts, Confusion(*(values.reshape(shape) for values in vars(flat).values())))
+
+
+def _starts(scores: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:
+    if len(scores) <= most:
+        return scores
+    parts = np.floor((rows.cumsum() - rows / 2) / rows.sum() * most)
+    return scores[np.unique(parts, return_index=True)[1]]
 
 
 def at_each_threshold(bands: Confusion) -> Confusion:
