@@ -17,12 +17,15 @@ class _Block(nn.Module):
         self.bn2 = nn.BatchNorm2d(outputs)
         self.downsample = nn.Sequential()
         if stride > 1:
-            self.downsample.append(nn.Conv2d(inputs, outputs, 1, stride, bias=False))
+            self.downsample.append(nn.Conv2d(inputs, outputs, 1, bias=False))
             self.downsample.append(nn.BatchNorm2d(outputs))
 
     def forward(self, maps: Tensor) -> Tensor:
         change = self.bn2(self.conv2(self.bn1(self.conv1(maps)).relu()))
-        return (change + self.downsample(maps)).relu()
+        # Not the convolution's own stride: on a CPU, PyTorch's backward pass for a strided 1 x 1
+        # convolution of a few channels, stored channels-last, corrupts memory.
+        sparse = maps[..., ::2, ::2] if self.downsample else maps
+        return (change + self.downsample(sparse)).relu()
 
 
 def stages(width: int, stem: Stem) -> OrderedDict[str, nn.Module]:
