@@ -60,7 +60,7 @@ def cures_for(task: Task, lead: Lead | None) -> list[Cure]:
 
 
 def _aimed_at(task: Task, lead: Lead | None) -> list[Cure]:
-    if lead is None or lead.is_column:
+    if lead is None:
         return []
     if lead.name == COLOUR:
         return [

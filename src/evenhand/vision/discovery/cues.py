@@ -9,7 +9,8 @@ from evenhand.vision.discovery.folds import held_out_logits, known_rows, split_i
 from evenhand.vision.methods.task import Task
 from evenhand.vision.training.objective import Batch, Objective
 
-_FIRST_STEPS = 150
+_FIRST_PASSES = 3
+_FEWEST_STEPS, _MOST_STEPS = 30, 150
 _BATCH_SIZE = 64
 _MOST_ATTEMPTS = 3
 
@@ -68,8 +69,10 @@ def _weak_logits(task: Task) -> Tensor:
     weak = task.adjusted(learning_rate=0.4 * task.recipe.learning_rate, batch_size=_BATCH_SIZE)
     folds = split_into_folds(weak, task.labels, known_rows(task), "cue")
     plain_error = 1 - task.accuracy(task.logits(task.baseline, task.validation)[0])
+    steps = _FIRST_PASSES * len(folds[0].train) // _BATCH_SIZE
+    steps = min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
     for attempt in range(_MOST_ATTEMPTS):
-        images = _FIRST_STEPS * _BATCH_SIZE * 3**attempt
+        images = steps * _BATCH_SIZE * 3**attempt
 
         def judge(fold: Task, number: int, images: int = images) -> Tensor:
             name = f"weak network {number}, on {images} images"

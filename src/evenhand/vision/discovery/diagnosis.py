@@ -42,7 +42,7 @@ class Diagnosis:
 
     @property
     def estimate(self) -> Estimate:
-        """The accuracy that the shortcut would cost. It is never negative: the baseline can stay."""
+        """The accuracy that the shortcut would cost. Never negative: the baseline can stay."""
         if not self.trials.contests:
             return Estimate.undefined("no image conflicts with what the weak networks learnt")
         found = self.trials.best.estimate(len(self.trials.contests))

@@ -54,7 +54,8 @@ def run_trials(task: Task, cues: Cues) -> Trials:
     panel = Panel(task.labels, conflicts, ordinary, trust, max(2, len(cues.usual.unique())))
     misleading = conflicts[(trust[conflicts] > 0.5) & (cues.points_to != task.labels)[conflicts]]
     leads = find_leads(task, cues, ordinary, misleading)
-    cures = cures_for(task, best_lead(leads, largest_class_share(task), on_conflicts=True))
+    visible = [lead for lead in leads if not lead.is_column]
+    cures = cures_for(task, best_lead(visible, largest_class_share(task), on_conflicts=True))
 
     contests: list[Contest] = []
     for cure in cures if len(conflicts) else []:

@@ -20,9 +20,7 @@ def overview(comparisons: list[Comparison]) -> Section:
         sizes = np.bincount(found.labels)
         if sizes.max() > 1.5 * sizes[sizes > 0].min():
             balanced = [model.balanced_accuracy(found.labels) for model in models]
-            rows.append(
-                [f"{found.split}, classes weighted alike", *balanced, *(None for _ in gain)]
-            )
+            rows.append([f"{found.split}, classes weighted alike", *balanced, *("" for _ in gain)])
     if first.baseline:
         columns.append(Column(name="Gain in points", format="points"))
     caption = "With 95% intervals, which cover the choice of images but not of the seed."

@@ -11,12 +11,14 @@ from evenhand.core.blocks import (
     Table,
     XYChart,
 )
+from evenhand.vision.data.dataset import VALIDATION
 from evenhand.vision.evaluation.comparison import Comparison
 from evenhand.vision.evaluation.scored import Scored, mean_of
 
 _SHARES_KEPT = [percent / 100 for percent in range(10, 101, 5)]
 _MOST_CLASSES_SHOWN = 15
 _FEWEST_IN_A_BIN = 5
+_UNFAMILIAR = 2
 
 
 def certainty_section(comparisons: list[Comparison]) -> Section:
@@ -25,6 +27,19 @@ def certainty_section(comparisons: list[Comparison]) -> Section:
     if first.own.is_ensemble:
         blocks.append(_uncertainty_per_group(comparisons))
     return Section(title="Confidence and uncertainty", blocks=blocks)
+
+
+def unfamiliarity(comparisons: list[Comparison]) -> list[str]:
+    """Say where test images leave the members far more divided than validation images do."""
+    means = {c.split: float(c.own.uncertainty.mean()) for c in comparisons if c.own.is_ensemble}
+    if not (usual := means.pop(VALIDATION, 0)):
+        return []
+    return [
+        f"The model is {mean / usual:.1f} times as uncertain on the {split} images as on the "
+        "validation images, so they differ from what it was trained on."
+        for split, mean in means.items()
+        if mean >= _UNFAMILIAR * usual
+    ]
 
 
 def _table(comparisons: list[Comparison]) -> Table:

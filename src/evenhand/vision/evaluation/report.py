@@ -3,7 +3,7 @@
 from evenhand.core.report import Report, Rows
 from evenhand.vision.data.dataset import ImageSet, some_of
 from evenhand.vision.evaluation.accuracy import headline, overview, per_class
-from evenhand.vision.evaluation.certainty import certainty_section
+from evenhand.vision.evaluation.certainty import certainty_section, unfamiliarity
 from evenhand.vision.evaluation.comparison import Comparison
 from evenhand.vision.evaluation.groups import gap_findings, group_results, group_section
 
@@ -19,7 +19,7 @@ def scores_report(
     skipped = skipped_images(data, broken)
     return Report(
         title=title,
-        summary=[headline(found) for found in detailed],
+        summary=[*map(headline, detailed), *unfamiliarity(comparisons)],
         warnings=[skipped_warning(skipped)] if skipped else [],
         rows=Rows(
             read=read,

@@ -48,20 +48,22 @@ def _what_was_found(diagnosis: Diagnosis) -> str:
     count, images = _conflicts(diagnosis), _images(diagnosis)
     if not diagnosis.trials.contests:
         return (
-            f"None of the {images:,} training and validation images contradicts what a weak network "
-            "learns, so a shortcut cannot be told from the real signal. That needs images that "
-            "break the pattern."
+            f"None of the {images:,} training and validation images contradicts what a weak "
+            "network learns, so a shortcut cannot be told from the real signal. That needs images "
+            "that break the pattern."
         )
     if not diagnosis.found:
         return (
             f"No shortcut was shown. About {count:,} of {images:,} images mislead a weak network, "
-            "but no cure did convincingly better on them than plain training: they may be merely hard."
+            "but no cure did convincingly better on them than plain training: they may be merely "
+            "hard."
         )
     before, after = diagnosis.trials.best.on_conflicts
     named = f", most likely {diagnosis.lead.phrase}" if diagnosis.lead else " (see the pictures)"
     return (
         f"Plain training leans on a shortcut{named}. About {count:,} of {images:,} images conflict "
-        f"with it. In short trials, plain training got {before:.0%} of those right, and a cure {after:.0%}."
+        f"with it. In short trials, plain training got {before:.0%} of those right, and a cure "
+        f"{after:.0%}."
     )
 
 
@@ -105,7 +107,8 @@ def warnings(diagnosis: Diagnosis) -> list[str]:
     if not diagnosis.few_conflicts:
         return []
     count = _conflicts(diagnosis)
-    few = f"Only about {count:,} images, {count / len(diagnosis.task.classes):.0f} per class, conflict"
+    per_class = count / len(diagnosis.task.classes)
+    few = f"Only about {count:,} images, {per_class:.0f} per class, conflict"
     if diagnosis.found:
         return [f"{few} with the shortcut. The cure learns from these, so more of them would help."]
     said = (
@@ -114,7 +117,10 @@ def warnings(diagnosis: Diagnosis) -> list[str]:
         "from other settings, and add some to training."
     )
     if lead := diagnosis.lead:
-        said += f" One suspect is {lead.phrase}, which alone gives the class of {lead.predicts_class.value:.0%} of the images."
+        said += (
+            f" One suspect is {lead.phrase}, which alone gives the class of "
+            f"{lead.predicts_class.value:.0%} of the images."
+        )
     return [said]
 
 
@@ -197,6 +203,6 @@ def _leads_table(diagnosis: Diagnosis) -> Table:
             [lead.phrase.removeprefix("the "), lead.predicts_class, lead.follows_cue]
             for lead in leads[:_LEADS_SHOWN]
         ],
-        caption="A shortcut scores high in both columns. A real sign of the class would still point "
-        "to the label on conflicting images.",
+        caption="A shortcut scores high in both columns. A real sign of the class would still "
+        "point to the label on conflicting images.",
     )

@@ -110,10 +110,8 @@ def _maps(diagnosis: Diagnosis, model: Ensemble, conflicts: Tensor) -> list[Bloc
 
 def _wrong_labels(diagnosis: Diagnosis, wrong: Tensor) -> Gallery:
     task, rows = diagnosis.task, wrong[:_WRONG_LABELS]
-    captions = [
-        f"{task.classes[int(task.labels[row])]}, or {task.classes[int(diagnosis.cues.points_to[row])]}?"
-        for row in rows
-    ]
+    pairs = zip(task.labels[rows].tolist(), diagnosis.cues.points_to[rows].tolist(), strict=True)
+    captions = [f"{task.classes[given]}, or {task.classes[seen]}?" for given, seen in pairs]
     return Gallery(
         strips=[Strip(pictures=_pictures(task, rows, captions))],
         caption=f"The {len(rows)} most doubtful of {len(wrong):,}: the given label, then the class "

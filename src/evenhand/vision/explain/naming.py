@@ -17,9 +17,10 @@ from evenhand.vision.methods.task import Task
 from evenhand.vision.training.inputs import ImageInputs
 
 _MOST_ORDINARY, _MOST_CONFLICTS = 1500, 300
-_CONVINCING = 0.6
-"""How far above chance a property must get, as a share of the way to always."""
-_NEARLY_AS_GOOD = 0.05
+_PREDICTS, _FOLLOWS = 0.6, 0.4
+"""How far above chance a property must get, as a share of the way to always. It cannot follow
+the weak networks as closely, since they learn a little of the real signal too."""
+_NEARLY_AS_GOOD = 0.1
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,20 @@ def find_leads(task: Task, cues: Cues, ordinary: Tensor, conflicts: Tensor) -> l
 def best_lead(leads: list[Lead], chance: float, *, on_conflicts: bool) -> Lead | None:
     """The simplest of the best, if it is convincing. `chance` is the largest class's share."""
 
-    def strength(lead: Lead) -> float:
-        shares = [lead.predicts_class, *([lead.follows_cue] if on_conflicts else [])]
-        return (min(share.value or 0 for share in shares) - chance) / max(1 - chance, 1e-9)
+    def above_chance(share: Estimate) -> float:
+        return ((share.value or 0) - chance) / max(1 - chance, 1e-9)
 
-    enough = max([_CONVINCING, *(strength(lead) - _NEARLY_AS_GOOD for lead in leads)])
-    return next((lead for lead in leads if strength(lead) >= enough), None)
+    def strength(lead: Lead) -> float:
+        return above_chance(lead.predicts_class) + on_conflicts * above_chance(lead.follows_cue)
+
+    convincing = [
+        lead
+        for lead in leads
+        if above_chance(lead.predicts_class) >= _PREDICTS
+        and (not on_conflicts or above_chance(lead.follows_cue) >= _FOLLOWS)
+    ]
+    enough = max(map(strength, convincing), default=0) - _NEARLY_AS_GOOD
+    return next((lead for lead in convincing if strength(lead) >= enough), None)
 
 
 def _share(guesses: np.ndarray, answers: np.ndarray) -> Estimate:
