@@ -24,8 +24,9 @@ _TRAINING, _VALIDATING = "full_0.95", "full_0.5"
 
 def read(path: Path) -> ImageSet | None:
     """`path` is the archive's folder, or the folder of one p_bias inside it."""
-    if path.name.startswith("full_") and (path / "trainval.json").is_file():
-        root, training = path.parent, path
+    if (path / "trainval.json").is_file() and path.resolve().name.startswith("full_"):
+        training = path.resolve()
+        root = training.parent
     elif (path / "full" / "test.json").is_file() or any(path.glob("full_*/trainval.json")):
         levels = [found.parent for found in path.glob("full_*/trainval.json")]
         root, training = path, levels[0] if len(levels) == 1 else path / _TRAINING
@@ -37,6 +38,12 @@ def read(path: Path) -> ImageSet | None:
         VALIDATION: (validating / "trainval", _chosen(validating, "val_ixs.json")),
         TEST: (root / "full" / "test", _records(root / "full" / "test.json")),
     }
+    trained, validated = ({r["index"] for r in parts[split][1]} for split in (TRAIN, VALIDATION))
+    if shared := trained & validated:
+        raise LAYOUT.fault(
+            f"The index {min(shared)} is in both train_ixs.json of {training} and val_ixs.json of "
+            f"{validating}, so validation would see training digits"
+        )
     files: list[Path] = []
     masks: list[Path | None] = []
     for folder, part in parts.values():

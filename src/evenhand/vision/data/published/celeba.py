@@ -1,5 +1,6 @@
 """CelebA (Liu et al. 2015), as the task of Sagawa et al. 2020: blond hair, with Male as the cue."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -42,11 +43,11 @@ def read(path: Path) -> ImageSet | None:
 
 
 def _column(path: Path, name: str, meanings: Mapping[str, str]) -> dict[str, str]:
-    """By image. The official lists are not tables: one's header lacks a name, the other has none."""
+    """By image. The official lists are no tables: one's header lacks a name, one has none."""
     header, found = ["partition"], {}
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
-            cells = line.replace(",", " ").replace('"', " ").split()
+            cells = re.findall(r'[^\s,;"]+', line)
             if name in cells:
                 header = [cell for cell in cells if cell != "image_id"]
             elif len(cells) > 1 or (cells and found):
@@ -57,6 +58,8 @@ def _column(path: Path, name: str, meanings: Mapping[str, str]) -> dict[str, str
                         f"Line {number} of {path} should be an image and {len(header)} values, "
                         f"with {name} one of {', '.join(meanings)}"
                     )
+                if cells[0] in found:
+                    raise LAYOUT.fault(f"Line {number} of {path} repeats {cells[0]}")
                 found[cells[0]] = meanings[cells[1 + header.index(name)]]
     if not found:
         raise LAYOUT.fault(f"{path} lists no images")

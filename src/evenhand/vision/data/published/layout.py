@@ -28,8 +28,17 @@ class Layout:
         raise self.fault(f"There is no file {places[-1]}")
 
     def images(self, names: Sequence[str], *folders: Path) -> FileImages:
-        """The named files, in the first of these folders that holds any."""
-        for folder in folders:
-            if any((folder / name).is_file() for name in names[:: len(names) // 100 + 1]):
-                return FileImages([folder / name for name in names])
-        raise self.fault(f"The images are missing, such as {folders[0] / names[0]}")
+        """The named files, in the one of these folders that holds any."""
+        some = names[:: len(names) // 100 + 1]
+        # Keyed by a file, since names that are absolute lead to the same files from every folder.
+        found = {folder / some[0]: folder for folder in folders if _holds_any(folder, some)}
+        if not found:
+            raise self.fault(f"The images are missing, such as {folders[0] / names[0]}")
+        folder, *others = found.values()
+        if others:
+            raise self.fault(f"The images are in both {folder} and {others[0]}: move one away")
+        return FileImages([folder / name for name in names])
+
+
+def _holds_any(folder: Path, names: Sequence[str]) -> bool:
+    return any((folder / name).is_file() for name in names)
