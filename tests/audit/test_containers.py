@@ -186,7 +186,7 @@ def test_a_late_infinity_among_typed_numbers_is_refused():
     rows = duckdb.sql(
         "SELECT i % 2 y, i % 3 g, if(i = 900, '-inf'::DOUBLE, i) s FROM range(999) t(i)"
     )
-    with pytest.raises(EvenhandError, match="row 901 .* has '-inf'"):
+    with pytest.raises(EvenhandError, match=r"row 901 .* has '-inf'"):
         audit(rows, score="s", threshold=5)
 
 

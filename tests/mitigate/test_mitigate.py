@@ -108,6 +108,17 @@ def test_a_trade_of_errors_says_who_loses_the_favourable_outcome(favorable, lose
     assert "No group is shown to be merely worse off" in summary
 
 
+@pytest.mark.parametrize("given", [{"score": "score", "threshold": 0.5}, {"prediction": "decided"}])
+@pytest.mark.parametrize(("criterion", "decision"), [("for", 0), ("fdr", 1)])
+def test_wrong_decisions_become_equally_common(criterion, decision, given, loans, tmp_path):
+    old, new = (loans(20_000, seed).eval("decided = score >= 0.5") for seed in (0, 1))
+    settings = BY_REGION | given | {"criterion": criterion, "out": tmp_path / "r.json"}
+    report = evenhand.mitigate(old, **settings)
+    assert report.metrics["remedies"]["none"]["gap"]["value"] > 0.08
+    decided = new[evenhand.remedies.predict_table(tmp_path / "r.json", new) == str(decision)]
+    assert np.ptp(decided.groupby("region").repaid.mean()) < 0.05
+
+
 def test_weights_count_in_the_report(loans):
     frame = loans().assign(w=lambda rows: 1 + 4 * rows.repaid * (rows.test < 1))
     report = evenhand.mitigate(frame, **OWN_SCORE, weight="w", methods="randomized")
@@ -169,6 +180,7 @@ def test_a_remedy_that_ruins_the_model_says_so(loans, saved, cli):
         ("--population north=1 --population south=1 --method repair", "Only --method population"),
         ("--group-blind --method thresholds", "--group-blind rules out"),
         ("--min-rows 900", "needs two groups with at least 900 rows"),
+        ("--criterion fdr --method constrained", "cannot constrain 'fdr'"),
         ("--aim 0.2", "--aim must not be above"),
         ("--feature repaid", "names the label"),
     ],

@@ -35,6 +35,8 @@ def gap():
             "fpr": [fpr],
             "fnr": [fnr],
             "omr": [(wrong, everyone)],
+            "for": [(data.y, 1 - decisions)],
+            "fdr": [(1 - data.y, decisions)],
         }[criterion]
         weights = np.ones(len(wrong)) if weights is None else weights
         members = [data.groups == name for name in set(data.groups)]

@@ -62,6 +62,25 @@ def test_with_no_tolerance_the_optimum_is_fairlearns(criterion, theirs, skewed, 
     )
 
 
+@pytest.mark.parametrize("criterion", ["for", "fdr"])
+def test_the_shares_of_wrong_decisions_are_brought_together(criterion, gap):
+    random = np.random.default_rng(1)
+    group = np.arange(3000) % 2
+    y = (random.random(3000) < 0.35 + 0.25 * group).astype(int)
+    scores = np.clip(np.round(2 * random.normal(1.5 * y + 0.8 * group)), -2, 5)
+    data, X = SimpleNamespace(y=y, groups=group), scores[:, None]
+    rules = [scores >= np.array(cuts)[group] for cuts in product(range(-1, 6), repeat=2)]
+    errors = [(rule != y).mean() for rule in rules if gap(data, rule, criterion) <= 0.02]
+    assert min(errors) > min((rule != y).mean() for rule in rules)
+    settings = {"criterion": criterion, "tolerance": 0.02}
+    plain = GroupThresholds("precomputed", **settings).fit(X, y, groups=group)
+    assert (plain.predict(X, groups=group) != y).mean() == min(errors)
+    mixed = RandomizedThresholds("precomputed", **settings).fit(X, y, groups=group)
+    chances = mixed.chance_of_positive(X, groups=group)
+    assert gap(data, chances, criterion) <= 0.02 + 1e-6
+    assert np.abs(y - chances).mean() <= min(errors) + 0.001
+
+
 def test_compas_decisions_give_the_published_accuracy(shared, gap):
     rows = pd.read_csv(shared / "data/compas/compas.csv")
     rows = rows[rows.race.isin(["African-American", "Caucasian"])]

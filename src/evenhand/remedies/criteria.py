@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from evenhand.checks.model.criteria import RATES_BEHIND
+from evenhand.checks.model.judging import RATIO
 from evenhand.core.errors import unknown_name
 from evenhand.remedies.errors import RemedyError, WeakRuleWarning
 from evenhand.remedies.sample import Sample
 
-RATES_OF = {
-    name: RATES_BEHIND[name]
-    for name in ("equalized_odds", "equal_opportunity", "demographic_parity", "fpr", "fnr", "omr")
-}
+RATES_OF = {name: rates for name, rates in RATES_BEHIND.items() if name != RATIO}
 
 _LEAST_SEPARATION = 0.05
 
@@ -26,6 +24,9 @@ COUNTED_DECISION: dict[str, dict[int, int]] = {
     "omr": {0: 1, 1: 0},
     "selection": {0: 1, 1: 1},
 }
+
+DECISION_BEHIND = {"for": 0, "fdr": 1}
+"""The rates that are taken among the rows with one decision, and so are not linear in them."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Cells:
 def cells_of(sample: Sample, criterion: str, exempt: Iterable[Any] = ()) -> Cells:
     if criterion not in RATES_OF:
         raise RemedyError(str(unknown_name("criterion", str(criterion), RATES_OF)))
+    if criterion in DECISION_BEHIND:
+        raise RemedyError(
+            f"Training cannot constrain {criterion!r}, whose denominator moves with the decisions. "
+            "Use thresholds per group."
+        )
     groups = constrained_groups(sample, exempt)
     rows = len(sample.labels)
     cell, share, counted = np.zeros(rows, int), np.zeros(rows), np.zeros(rows, int)
@@ -74,6 +80,21 @@ def cells_of(sample: Sample, criterion: str, exempt: Iterable[Any] = ()) -> Cell
             cell[inside] = position * len(groups) + column
             share[inside] = sample.weights[inside] / total
     return Cells((len(RATES_OF[criterion]), len(groups)), cell, share, counted)
+
+
+def largest_gap(
+    chances: np.ndarray, sample: Sample, criterion: str, exempt: Iterable[Any] = ()
+) -> float:
+    """The criterion's gap, in expectation over any draws. With an undefined rate it is 1."""
+    if criterion not in DECISION_BEHIND:
+        return cells_of(sample, criterion, exempt).gap(chances)
+    decision, groups = DECISION_BEHIND[criterion], constrained_groups(sample, exempt)
+    decided = sample.weights * (chances if decision else 1 - chances)
+    wrong, total = (
+        np.bincount(sample.groups, weights)[groups]
+        for weights in (decided * (sample.labels != decision), decided)
+    )
+    return float(np.ptp(wrong / total)) if total.all() else 1.0
 
 
 def constrained_groups(sample: Sample, exempt: Iterable[Any]) -> list[int]:
@@ -103,7 +124,9 @@ def check_useful(chances: np.ndarray, plain: np.ndarray, sample: Sample, toleran
     """
     if len(sample.group_names) == 1:
         return
-    if not beats_chance(chances, sample.labels, sample.weights):
+    now, before = (_separation(one, sample.labels, sample.weights) for one in (chances, plain))
+    # A model that selects few rows separates little even when it is always right.
+    if now <= (min(_LEAST_SEPARATION, before / 2) if before > 0 else _LEAST_SEPARATION):
         raise RemedyError(
             f"No useful rule was found that keeps the gaps within {tolerance:g}: the best one "
             "decides almost alike for everyone. Raise the tolerance, or try another remedy."

@@ -5,19 +5,21 @@ the randomised rule of Hardt, Price and Srebro (2016), which reaches the hull of
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import block_diag, hstack, identity, kron, vstack
 
-from evenhand.remedies.criteria import Cells, cells_of, constrained_groups
+from evenhand.remedies.criteria import DECISION_BEHIND, Cells, cells_of, constrained_groups
 from evenhand.remedies.errors import RemedyError
 from evenhand.remedies.sample import Sample
 
 EVERYONE, NO_ONE = -np.finfo(float).max, np.finfo(float).max
 
 _MAX_THRESHOLDS, _MAX_THRESHOLDS_IN_ALL = 400, 2_000
+_FEWEST_DECIDED, _BANDS_TRIED = 20, 12
 
 Mix = list[tuple[float, float]]
 """Thresholds, each with the chance that it is the one applied."""
@@ -42,16 +44,24 @@ def group_mixes(
     randomized: bool,
 ) -> dict[int, Mix]:
     """The rule for each group that is not exempt, by its position among the group names."""
-    cells, groups = cells_of(sample, criterion, exempt), constrained_groups(sample, exempt)
+    groups = constrained_groups(sample, exempt)
     most = min(_MAX_THRESHOLDS, _MAX_THRESHOLDS_IN_ALL // len(groups))
     gain = sample.weights / sample.weights.sum() * np.where(sample.labels, 1, -false_positive_cost)
-    thresholds, gains, rates = [], [], []
-    for group in groups:
-        rows = sample.groups == group
-        thresholds.append(_candidates(scores[rows], sample.weights[rows], most))
-        gains.append(_sums_from(thresholds[-1], scores[rows], gain[rows]))
-        rates.append(_rates_at(thresholds[-1], scores, cells, rows))
-    chances = (_best_mixes if randomized else _best_choices)(gains, rates, tolerance)
+    members = [sample.groups == group for group in groups]
+    thresholds = [_candidates(scores[rows], sample.weights[rows], most) for rows in members]
+    cuts = list(zip(thresholds, members, strict=True))
+    gains = [_sums_from(at, scores[rows], gain[rows]) for at, rows in cuts]
+    if criterion in DECISION_BEHIND:
+        decision = DECISION_BEHIND[criterion]
+        ratios = [_ratios_at(at, scores, sample, rows, decision) for at, rows in cuts]
+        if randomized:
+            chances = _best_mixes_of_ratios(gains, ratios, tolerance)
+        else:
+            chances = _best_choices(gains, [ratio.rates[None] for ratio in ratios], tolerance)
+    else:
+        cells = cells_of(sample, criterion, exempt)
+        rates = [_rates_at(at, scores, cells, rows) for at, rows in cuts]
+        chances = (_best_mixes if randomized else _best_choices)(gains, rates, tolerance)
     return {
         group: [
             (float(threshold), float(chance / part[part > 1e-7].sum()))
@@ -92,6 +102,36 @@ def _rates_at(
         change = _sums_from(thresholds, scores[inside], share * (2 * counted - 1))
         rates.append(share @ (1 - counted) + change)
     return np.array(rates)
+
+
+@dataclass(frozen=True)
+class _Ratios:
+    """At each threshold, the shares of a group that get one decision, and that get it wrongly."""
+
+    decided: np.ndarray
+    wrong: np.ndarray
+    least_decided: float
+    """A handful of rows could be picked to give any rate at all."""
+
+    @property
+    def rates(self) -> np.ndarray:
+        enough = self.decided >= self.least_decided - 1e-12
+        return self.wrong / np.where(enough, self.decided, np.nan)
+
+
+def _ratios_at(
+    thresholds: np.ndarray, scores: np.ndarray, sample: Sample, rows: np.ndarray, decision: int
+) -> _Ratios:
+    weights, labels = sample.weights[rows], sample.labels[rows]
+    for label in (0, 1):
+        if not weights[labels == label].any():
+            raise sample.empty_cell(sample.groups[rows][0], label, "no threshold moves its rate")
+    shares = weights / weights.sum()
+    parts = []
+    for values in (shares, shares * (labels != decision)):
+        above = _sums_from(thresholds, scores[rows], values)
+        parts.append(above if decision else above[0] - above)
+    return _Ratios(parts[0], parts[1], min(_FEWEST_DECIDED / np.count_nonzero(weights), 0.25))
 
 
 def _best_choices(
@@ -154,6 +194,35 @@ def _best_mixes(
     if not result.success:
         raise _out_of_reach(tolerance)
     return np.split(result.x[:-bands], np.cumsum(sizes)[:-1])
+
+
+def _best_mixes_of_ratios(
+    gains: list[np.ndarray], ratios: list[_Ratios], tolerance: float
+) -> list[np.ndarray]:
+    """Keeping a ratio in a given band is linear. Try bands between the groups' own best rates."""
+    own = [
+        ratio.rates[np.where(np.isnan(ratio.rates), -np.inf, gain).argmax()]
+        for gain, ratio in zip(gains, ratios, strict=True)
+    ]
+    loss, best = -np.concatenate(gains), None
+    for edge in np.unique(np.linspace(min(own), max(min(own), max(own) - tolerance), _BANDS_TRIED)):
+        limits = [
+            [
+                ratio.wrong - edge * ratio.decided,
+                (edge + tolerance) * ratio.decided - ratio.wrong,
+                ratio.decided - ratio.least_decided,
+                np.ones(len(ratio.decided)),
+            ]
+            for ratio in ratios
+        ]
+        low, high = (np.tile([end, end, end, 1], len(gains)) for end in (0, np.inf))
+        inside = LinearConstraint(block_diag([np.array(rows) for rows in limits]), low, high)
+        result = milp(loss, constraints=inside, bounds=Bounds(0, 1), options={"presolve": False})
+        if result.success and (best is None or result.fun < best.fun):
+            best = result
+    if best is None:
+        raise _out_of_reach(tolerance)
+    return np.split(best.x, np.cumsum([len(gain) for gain in gains])[:-1])
 
 
 def _out_of_reach(tolerance: float) -> RemedyError:

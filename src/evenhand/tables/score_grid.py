@@ -39,8 +39,8 @@ class ScoreGrid:
 
         spread = most(distances >= 0) or distances[distances > 0].min()
         digits = math.ceil(math.log10(_FEWEST_STEPS) - math.log10(spread))
-        tail = max(most(side) for side in (scores < threshold, scores > threshold) if side.any())
-        digits -= math.log10(tail) + digits > math.log10(REACH / 2)
+        tail = max(most(side) for side in (scores < threshold, scores >= threshold) if side.any())
+        digits -= math.log10(tail or spread) + digits > math.log10(REACH / 2)
         # Finer steps than this would not be whole numbers in a float.
         finest = 13 - math.ceil(math.log10(abs(threshold) or 1e-280))
         return cls(threshold, min(digits, finest))

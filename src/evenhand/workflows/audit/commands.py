@@ -4,10 +4,14 @@ import shlex
 from collections.abc import Iterable
 from typing import get_args
 
+from evenhand.checks.model.judging import RATIO
 from evenhand.core.finding import Finding
+from evenhand.remedies.sample import MAX_GROUPS
 from evenhand.tables.column import as_text
+from evenhand.tables.groups import Groups, crossed
 from evenhand.tables.options import ReadOptions, flag_words
 from evenhand.workflows.audit.options import AuditOptions
+from evenhand.workflows.audit.population import Population
 from evenhand.workflows.audit.views import View
 from evenhand.workflows.mitigate.options import Criterion
 
@@ -31,15 +35,16 @@ def with_remedy(
     """Add the `mitigate` command, where that has a criterion for the finding."""
     criterion, population = finding.kind.removeprefix("model."), view.population
     model, labels = population.model, population.labels
+    if criterion == "calibration":
+        # A remedy gives decisions, and their counterpart is the share that is wrong on that side.
+        criterion = "for" if finding.details.get("scores") == "under" else "fdr"
     if finding.verdict != "biased" or criterion not in get_args(Criterion):
         return finding
-    singles = {groups.attribute: groups.spec for groups in population.singles}
-    specs = {groups.attribute: groups.spec for groups in population.groups}
-    attribute = str(finding.attribute)
-    spec = specs.get(attribute) or "+".join(singles.get(n, n) for n in attribute.split("+"))
-    if not population.two_valued or options.label in (model.column, *singles):
+    groups = _grouping(str(finding.attribute), population)
+    roles = (model.column, *(single.attribute for single in population.singles))
+    if not population.two_valued or options.label in roles or len(groups.names) > MAX_GROUPS:
         return finding
-    tolerance = options.judged.get(criterion, options.tolerance)
+    tolerance = _gap_for_ratio(finding, view) if finding.measure == RATIO else finding.tolerance
     flags = {
         "label": options.label,
         "prediction" if model.threshold is None else "score": model.column,
@@ -47,13 +52,28 @@ def with_remedy(
         "positive": options.positive and labels.classes[1],
         "favorable": options.favorable,
         "weight": options.weight,
-        "group": spec,
+        "group": groups.spec,
         "criterion": criterion,
         "tolerance": None if tolerance == 0.05 else tolerance,
         "out": "remedy.json",
     }
     command = _command("mitigate", path, flags.items(), reading)
     return finding.model_copy(update={"command": command})
+
+
+def _grouping(attribute: str, population: Population) -> Groups:
+    """The grouping that the user named, or else the crossing that the search made."""
+    named = {groups.attribute: groups for groups in population.groups}
+    if attribute in named:
+        return named[attribute]
+    return crossed([one for one in population.singles if f"+{one.attribute}+" in f"+{attribute}+"])
+
+
+def _gap_for_ratio(finding: Finding, view: View) -> float:
+    """A gap that keeps the ratio within its tolerance: 2% against 4% is a small gap."""
+    selected = view.attributes[0].counts.total().share("selection")
+    share = selected.complement() if view.judge.favorable == 0 else selected
+    return min(0.05, float(f"{(finding.tolerance or 0) * share.hits / share.total:.2g}"))
 
 
 def _command(

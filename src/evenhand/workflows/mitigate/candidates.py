@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.core.errors import EvenhandError
 from evenhand.remedies.base import linear_model
 from evenhand.remedies.constrained import ConstrainedClassifier
-from evenhand.remedies.criteria import Cells, cells_of
+from evenhand.remedies.criteria import DECISION_BEHIND, largest_gap
 from evenhand.remedies.data import population_weights
 from evenhand.remedies.errors import RemedyError, WeakRuleWarning
 from evenhand.remedies.logistic import Logistic
@@ -47,6 +47,8 @@ def methods_for(problem: Problem) -> list[str]:
     if problem.scores is not None:
         reason = "trains a new model, so it cannot take --score or --prediction"
         unfit = {name: reason for name in TITLES if name not in (NONE, *BY_GROUP)}
+    if options.criterion in DECISION_BEHIND:
+        unfit.setdefault("constrained", f"cannot constrain {options.criterion!r}")
     if options.group_blind:
         unfit |= dict.fromkeys(BY_GROUP, "decides by group, which --group-blind rules out")
     for name in options.methods:
@@ -126,17 +128,17 @@ class Fitting:
 
     def gap(self, remedy: SavedRemedy) -> float:
         """The criterion's largest gap on the fitting rows, in expectation over any draws."""
-        return self._cells.gap(self.chances(remedy))
+        criterion = self.problem.options.criterion
+        return largest_gap(self.chances(remedy), self._sample, criterion, self._exempt)
 
     @cached_property
     def _exempt(self) -> list[str]:
         return [name for name in self.problem.exempt if name in self.group_names]
 
     @cached_property
-    def _cells(self) -> Cells:
+    def _sample(self) -> Sample:
         problem, rows = self.problem, self.rows
-        sample = Sample.checked(problem.labels.codes[rows], self.group_names, problem.weights[rows])
-        return cells_of(sample, problem.options.criterion, self._exempt)
+        return Sample.checked(problem.labels.codes[rows], self.group_names, problem.weights[rows])
 
     def _fit(self, method: str, gap: float) -> SavedRemedy:
         problem, base, matrix = self.problem, self.unremedied, self.own_matrix

@@ -51,7 +51,7 @@ def sentences(found: list[Effect], criterion: str, favorable: int | None) -> lis
             f"Merely worse off: {', '.join(worse)}. One kind of error rose, and neither fell."
         )
     for rate in RATES_OF[criterion]:
-        if rate == "selection":
+        if rate not in ("omr", "fpr", "fnr"):
             continue
         harmed = [effect.group for effect in found if _rose(effect.changes[rate])]
         if harmed and all((effect.changes[rate].value or 0) >= 0 for effect in found):

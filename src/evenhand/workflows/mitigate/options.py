@@ -8,7 +8,7 @@ from evenhand.core.options import Options
 from evenhand.tables.column import as_text
 
 Criterion = Literal[
-    "equalized_odds", "equal_opportunity", "demographic_parity", "fpr", "fnr", "omr"
+    "equalized_odds", "equal_opportunity", "demographic_parity", "fpr", "fnr", "omr", "for", "fdr"
 ]
 Method = Literal[
     "reweighing",

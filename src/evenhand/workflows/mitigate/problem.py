@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.core.errors import EvenhandError
 from evenhand.core.report import Rows
-from evenhand.remedies.criteria import COUNTED_DECISION, RATES_OF
+from evenhand.remedies.criteria import COUNTED_DECISION, DECISION_BEHIND, RATES_OF
 from evenhand.remedies.sample import MAX_GROUPS
 from evenhand.remedies.table_remedy import given_scores
 from evenhand.tables.groups import Groups
@@ -114,9 +114,11 @@ def _too_small(
         absent = labels.classes[int(cells.sum(axis=0).argmin())]
         raise EvenhandError(f"No usable row has {labels.name} = {absent}. Both values must occur.")
     needed = options.min_rows
+    # A rate among the rows with one decision needs rows of both labels.
+    rates = ("fpr", "fnr") if options.criterion in DECISION_BEHIND else RATES_OF[options.criterion]
     small: dict[str, str] = {}
     for name, counts in zip(groups.names, cells, strict=True):
-        for rate in RATES_OF[options.criterion]:
+        for rate in rates:
             behind = list(COUNTED_DECISION[rate])
             if (found := counts[behind].sum()) < needed:
                 which = f" with {labels.name} = {labels.classes[behind[0]]}" * (len(behind) == 1)

@@ -1,5 +1,6 @@
 """The report on a remedy: its conclusions, warnings, findings and figures."""
 
+import json
 import shlex
 from functools import partial
 from itertools import combinations
@@ -29,8 +30,10 @@ _VERDICTS = {
 
 def write_report(result: Result, out: str | Path | None, notes: list[str]) -> Report:
     problem, options = result.fitting.problem, result.fitting.problem.options
+    given = options.model_dump(exclude_defaults=True)
     provenance = {
         f"SHA-256 of {problem.table.name}": problem.table.hash,
+        "Settings": json.dumps(given, ensure_ascii=False),
         "Label": problem.labels.meaning,
         "Split": (
             f"{len(problem.working):,} rows to fit and choose, and {len(problem.held_out):,} held "
@@ -90,10 +93,11 @@ def _summary(result: Result, out: str | Path | None) -> list[str]:
     was, now = result.before.largest_gap(), result.after.largest_gap()
     moves = f"goes from {was.value or 0:.1%} to" if result.changed else "is"
     gap = "is undefined" if now.value is None else f"{moves} {_percent(now)}"
+    among = " between adjusted groups" * bool(problem.exempt)
     verdict = _VERDICTS[result.after.verdict()]
     lines = [
         f"Chosen: {TITLES[result.choice.method]}. {result.choice.reason}",
-        f"On {len(problem.held_out):,} held-out rows, the largest gap in {rates} {gap}. "
+        f"On {len(problem.held_out):,} held-out rows, the largest gap{among} in {rates} {gap}. "
         + verdict.format(options.tolerance),
     ]
     if result.changed:

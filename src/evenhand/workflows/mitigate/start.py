@@ -11,6 +11,8 @@ from evenhand.workflows.mitigate.candidates import Fitting
 from evenhand.workflows.mitigate.problem import Problem
 from evenhand.workflows.mitigate.screening import Features
 
+_LEAST_LIFT = 0.1
+
 
 def starting_point(problem: Problem, features: Features | None) -> tuple[Fitting, list[str]]:
     """The fitting on all working rows, and any warning about where it cuts the scores."""
@@ -18,7 +20,7 @@ def starting_point(problem: Problem, features: Features | None) -> tuple[Fitting
     outcome = f"{problem.labels.name} = {problem.labels.classes[1]}"
     if problem.scores is not None:
         fitting = _at_own_threshold(fitting, problem.scores)
-        if _is_useful(fitting):
+        if _is_useful(fitting) or _selects_well(fitting):
             return fitting, []
         raise EvenhandError(
             f"Rows with {outcome} are hardly more often decided positive than the others. A higher "
@@ -46,6 +48,17 @@ def _is_useful(fitting: Fitting) -> bool:
     problem, rows = fitting.problem, fitting.rows
     chances = fitting.chances(fitting.unremedied)
     return beats_chance(chances, problem.labels.codes[rows], problem.weights[rows])
+
+
+def _selects_well(fitting: Fitting) -> bool:
+    """Whether the few rows that get one of the decisions clearly differ in their outcomes."""
+    problem, rows = fitting.problem, fitting.rows
+    labels, weights = problem.labels.codes[rows], problem.weights[rows]
+    flagged = fitting.chances(fitting.unremedied) > 0
+    if flagged.all() or not flagged.any():
+        return False
+    high, low = (np.average(labels[side], weights=weights[side]) for side in (flagged, ~flagged))
+    return bool(high - low > _LEAST_LIFT)
 
 
 def _at_probability(fitting: Fitting, risk: float) -> Fitting:
