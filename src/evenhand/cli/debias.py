@@ -19,6 +19,8 @@ def command(
     out: Path,
     config: Path | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    tensorboard: Path | None = None,
     settings: Annotated[Settings, Parameter(name="*", group="Training")] = _DEFAULTS,
     output: Output = PRINT_TEXT,
 ) -> None:
@@ -34,10 +36,24 @@ def command(
         A TOML file of settings, named as these flags are. Flags override it.
     overwrite
         Replace the run that is in the folder.
+    resume
+        Go on from the checkpoints of this same command, if it was stopped.
+    tensorboard
+        Also write the training curves to this folder, as they grow.
     """
+    from evenhand.vision.training.team import follows_another
     from evenhand.workflows.debias import debias
 
     given = settings.model_dump(exclude_unset=True)
-    run = debias(data, out=out, config=config, overwrite=overwrite, **given)
-    output.show(run.report)
-    log.info("Open %s", out / "report.html")
+    run = debias(
+        data,
+        out=out,
+        config=config,
+        overwrite=overwrite,
+        resume=resume,
+        tensorboard=tensorboard,
+        **given,
+    )
+    if not follows_another():
+        output.show(run.report)
+        log.info("Open %s", out / "report.html")

@@ -1,9 +1,9 @@
 """The settings of a training run: the flags of `debias`, its keywords and its TOML keys."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Parameter
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from evenhand.core.options import Options
 
@@ -11,6 +11,7 @@ Augmentation = Literal["none", "shift", "photo"]
 SharpeningLoss = Literal["pcgrad", "sharpening", "sum"]
 
 MAX_SIZE = 1024
+MAX_MEMBERS = 10_000
 
 
 def _one_or_many(value: object) -> object:
@@ -90,6 +91,8 @@ class Settings(Options):
     """Cycles of the sampler. Members from different cycles differ most."""
     samples_per_cycle: int = Field(default=2, ge=1, le=100)
     """Members kept from the last epochs of each cycle."""
+    chains: int = Field(default=1, ge=1, le=100)
+    """For bayes and sharpen: independent samplers whose members are pooled, one per device."""
     friction: float = Field(default=0.1, gt=0, le=1)
     """The paper's alpha: 1 minus momentum. 1 gives cSGLD, and less gives cSGHMC."""
     temperature: float | None = Field(default=None, ge=0)
@@ -102,3 +105,17 @@ class Settings(Options):
     """Where to compute. By default a GPU, if there is one."""
     precision: Literal["auto", "32", "mixed"] = "auto"
     """For whole-network training. By default mixed, where the hardware has bfloat16."""
+    compile: bool = False
+    """Train whole networks through torch.compile. It takes a minute or so to start."""
+    devices: int = Field(default=1, ge=1, le=64)
+    """GPUs on each machine, or processes with --device cpu. They split every batch."""
+    nodes: int = Field(default=1, ge=1, le=1024)
+    """Machines. Start the command on each with torchrun or srun."""
+
+    @model_validator(mode="after")
+    def _few_enough_members(self) -> Self:
+        if (members := self.chains * self.cycles * self.samples_per_cycle) > MAX_MEMBERS:
+            raise ValueError(
+                f"That makes {members:,} members, and the limit is {MAX_MEMBERS:,}. Lower --chains."
+            )
+        return self

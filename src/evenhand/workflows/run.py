@@ -32,7 +32,7 @@ class Run:
     def __init__(self, path: Path, record: RunRecord, models: Models) -> None:
         self.path = path
         self._record, self._models = record, models
-        self._report_file = path.resolve() / folder.REPORT_DATA
+        self._folder = path.resolve()
 
     @property
     def classes(self) -> list[str]:
@@ -50,7 +50,7 @@ class Run:
 
     @cached_property
     def report(self) -> Report:
-        return Report.load(self._report_file)
+        return Report.load(folder.stored(self._folder, folder.REPORT_DATA))
 
     def predict(self, images: Any, *, device: str = "auto") -> Predictions:
         """`images` is a folder, a file, a manifest, a list of paths, or images in memory."""
@@ -123,4 +123,5 @@ class Run:
 def load(path: str | Path, *, module: nn.Module | None = None) -> Run:
     """Open a run folder. If it trained your own network, pass that network as `module`."""
     record = folder.read_record(Path(path))
-    return Run(Path(path), record, read_weights(Path(path) / folder.WEIGHTS, record, module))
+    weights = folder.stored(Path(path), folder.WEIGHTS)
+    return Run(Path(path), record, read_weights(weights, record, module))

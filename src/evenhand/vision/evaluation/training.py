@@ -11,7 +11,7 @@ from evenhand.vision.data.splits import shared_images
 from evenhand.vision.evaluation.scored import Scored
 from evenhand.vision.explain.pictures import thumbnail
 from evenhand.vision.methods.preparation import Prepared
-from evenhand.vision.training.loop import Curve
+from evenhand.vision.training.curve import Curve
 
 _THUMBNAILS = 24
 _MOST_CURVES = 6

@@ -1,5 +1,6 @@
 """From listed images and settings to a task."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ from evenhand.vision.training.devices import choose_hardware, pick_device
 from evenhand.vision.training.inputs import FeatureInputs
 from evenhand.vision.training.recipe import choose_recipe, what_to_train
 from evenhand.vision.training.seeding import seeded
+from evenhand.vision.training.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,20 @@ class Prepared:
 
 
 def prepare(
-    data: ImageSet, settings: Settings, module: nn.Module | None = None, head: str | None = None
+    data: ImageSet,
+    settings: Settings,
+    module: nn.Module | None = None,
+    head: str | None = None,
+    team: Team = ALONE,
 ) -> Prepared:
     # Whatever can be refused quickly is refused before the images are decoded.
     classes = training_classes(data)
     class_indices(data, classes)
     named_columns(data, settings.groups)
-    device = pick_device(settings.device)
+    device = team.device if team.size > 1 else pick_device(settings.device)
+    if module is not None and team.size > 1:
+        # Each process built the module itself, perhaps with other random weights.
+        team.follow(module := copy.deepcopy(module))
     typical = typical_size(data.images, data.rows(TRAIN))
     with seeded(torch.device("cpu"), settings.seed, "backbone"):
         blueprint = plan_network(settings, typical, len(classes), module, head)
@@ -58,6 +67,7 @@ def prepare(
     )
 
     pixels = decode_once(data.images, (height, width))
+    team.require_same(pixels.fingerprint(pixels.good_rows), "images")
     splits = make_splits(
         data, pixels, validation_share=settings.validation_share, seed=settings.seed
     )
@@ -68,7 +78,7 @@ def prepare(
     train = torch.from_numpy(splits.train)
     frozen = None
     if network is not None:
-        features = embed(network.backbone, blueprint, pixels, device)
+        features = embed(network.backbone, blueprint, pixels, device, team)
         frozen = Frozen(backbone=network.backbone, inputs=FeatureInputs(features, train, device))
     task = Task(
         classes=classes,
@@ -83,7 +93,7 @@ def prepare(
         recipe=recipe,
         blueprint=blueprint,
         pixels=pixels,
-        hardware=choose_hardware(device, settings.precision, whole_network=frozen is None),
+        hardware=choose_hardware(device, team, settings, whole_network=frozen is None),
         frozen=frozen,
     )
     return Prepared(task, data, splits)

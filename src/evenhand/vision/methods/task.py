@@ -20,10 +20,12 @@ from evenhand.vision.posterior.ensemble import Ensemble
 from evenhand.vision.posterior.schedule import CyclicalSchedule
 from evenhand.vision.settings import Settings
 from evenhand.vision.training.augmentation import AUGMENTATIONS, Augment
+from evenhand.vision.training.checkpoints import Checkpoints
+from evenhand.vision.training.curve import Curve, Watch, unwatched
 from evenhand.vision.training.devices import Hardware
 from evenhand.vision.training.exits import suited_to
 from evenhand.vision.training.inputs import FeatureInputs, ImageInputs
-from evenhand.vision.training.loop import Curve, Training, train
+from evenhand.vision.training.loop import Training, train
 from evenhand.vision.training.objective import Objective
 from evenhand.vision.training.plan import Descent, Plan, Sampling
 from evenhand.vision.training.recipe import Recipe, choose_recipe
@@ -62,6 +64,8 @@ class Task:
     hardware: Hardware
     frozen: Frozen | None
     curves: dict[str, Curve] = field(default_factory=dict)
+    checkpoints: Checkpoints | None = None
+    watch: Watch = unwatched
 
     @cached_property
     def baseline(self) -> Ensemble:
@@ -107,7 +111,9 @@ class Task:
             milestones=self.settings.milestones,
             keeps_best=keep_best,
         )
-        return self._run(name, objective, plan, rows, epoch_size, start, augment, score)
+        return Ensemble.of(
+            self._run(name, objective, plan, rows, epoch_size, start, augment, score)
+        )
 
     def briefly(
         self, name: str, objective: Objective | None, images: int, augment: Augment | None = None
@@ -127,7 +133,10 @@ class Task:
         start: Network | None = None,
         augment: Augment | None = None,
     ) -> Ensemble:
-        """Sample the posterior of the objective with the cyclical schedule."""
+        """Sample the posterior of the objective with the cyclical schedule.
+
+        With neither an objective nor a start, it pools as many chains as the settings ask for.
+        """
         self.require_sampler()
         schedule = CyclicalSchedule(
             peak=self.recipe.learning_rate,
@@ -142,14 +151,18 @@ class Task:
             friction=self.settings.friction,
             temperature=self.recipe.temperature,
         )
-        return self._run(name, objective, plan, rows, epoch_size, start, augment, None)
+
+        def chain(task: Task, name: str) -> list[Network]:
+            return task._run(name, objective, plan, rows, epoch_size, start, augment, None)
+
+        several = self.settings.chains > 1 and objective is None and start is None
+        return Ensemble.of(self._chains(name, chain, schedule) if several else chain(self, name))
 
     def features(self, model: Ensemble, rows: Tensor) -> Tensor:
         """What the model's heads see, on the CPU: (1 or M, rows, D)."""
         if self.frozen is not None:
             return self.frozen.inputs.take(rows)[None].cpu()
-        images = ImageInputs(self.pixels, self.hardware.device)
-        return torch.stack([extract(part, images, rows, "Scoring") for part in model.backbones])
+        return torch.stack([self._extract(part, rows) for part in model.backbones])
 
     @torch.no_grad()
     def logits(self, model: Ensemble, rows: Tensor) -> Tensor:
@@ -167,7 +180,7 @@ class Task:
             return self
         rows = torch.cat([self.train, self.validation])
         backbone = model.backbones[0]
-        known = extract(backbone, ImageInputs(self.pixels, self.hardware.device), rows, "Scoring")
+        known = self._extract(backbone, rows)
         features = torch.zeros(len(self.labels), known.shape[1]).index_copy_(0, rows, known)
         inputs = FeatureInputs(features, self.train, self.hardware.device)
         defaults = Settings(effort=self.settings.effort, cycles=self.settings.cycles)
@@ -178,7 +191,7 @@ class Task:
             self,
             frozen=Frozen(backbone=backbone, inputs=inputs),
             recipe=choose_recipe(defaults, self.blueprint, "head", len(self.train)),
-            hardware=replace(self.hardware, mixed_precision=False),
+            hardware=self.hardware.for_heads(),
         )
 
     def on_images(self, model: Ensemble) -> Ensemble:
@@ -208,6 +221,28 @@ class Task:
         """Plain accuracy of the validation images' logits."""
         return float((logits.argmax(-1) == self.labels[self.validation]).double().mean())
 
+    def _extract(self, backbone: nn.Module, rows: Tensor) -> Tensor:
+        images = ImageInputs(self.pixels, self.hardware.device)
+        return extract(backbone, images, rows, "Scoring", self.hardware.team)
+
+    def _chains(
+        self, name: str, chain: Callable[["Task", str], list[Network]], schedule: CyclicalSchedule
+    ) -> list[Network]:
+        """Each process samples its own chains alone, and then hands them to the others."""
+        team, alone = self.hardware.team, replace(self, hardware=self.hardware.alone())
+        names = [name, *(f"{name}, chain {n}" for n in range(2, self.settings.chains + 1))]
+        sampled = {own: chain(alone, own) for own in names[team.rank :: team.size]}
+        pooled, count = [], schedule.cycles * schedule.samples_per_cycle
+        for number, one in enumerate(names):
+            members = sampled.get(one) or [self.new_network(one).eval() for _ in range(count)]
+            team.follow(*members, source=number % team.size)
+            pooled += members
+            losses = self.curves.pop(one).loss if one in sampled else [0] * schedule.epochs
+            losses = team.add_up(torch.tensor(losses, dtype=torch.float64)).tolist()
+            self.curves[one] = Curve(losses)
+            self.watch(one, self.curves[one])
+        return pooled
+
     def _run(
         self,
         name: str,
@@ -218,14 +253,14 @@ class Task:
         start: Network | None,
         augment: Augment | None,
         score: Score | None,
-    ) -> Ensemble:
+    ) -> list[Network]:
         rows = self.train if rows is None else rows
 
         def validate(network: Network) -> float:
             alone = Ensemble.of([network])
             return (score or self.accuracy)(self.logits(alone, self.validation)[0])
 
-        device = self.hardware.device
+        images = ImageInputs(self.pixels, self.hardware.device)
         network = self.new_network(name) if start is None else copy.deepcopy(start)
         training = Training(
             name=name,
@@ -233,13 +268,16 @@ class Task:
             network=network,
             objective=suited_to(network, objective or Objective(), len(self.labels)),
             plan=plan,
-            inputs=self.frozen.inputs if self.frozen else ImageInputs(self.pixels, device),
+            inputs=self.frozen.inputs if self.frozen else images.for_many_passes(),
             labels=self.labels,
             rows=rows,
             epoch_size=epoch_size or len(rows),
             augments=[step for step in (AUGMENTATIONS[self.recipe.augment], augment) if step],
             validate=validate,
             hardware=self.hardware,
+            checkpoint=self.checkpoints
+            and self.checkpoints.next(name, plan, len(rows), epoch_size),
+            watch=self.watch,
         )
         members, self.curves[name] = train(training)
-        return Ensemble.of(members)
+        return members

@@ -2,18 +2,19 @@
 
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from evenhand.core.record import Record
 from evenhand.vision.networks.architecture import Architecture
 from evenhand.vision.networks.network import Preprocessing
+from evenhand.vision.settings import MAX_MEMBERS
 
 FORMAT_VERSION = 1
 
 
 class Shape(Record):
-    members: int
-    backbones: int
+    members: int = Field(ge=1, le=MAX_MEMBERS)
+    backbones: int = Field(ge=0, le=MAX_MEMBERS)
     """0 for a baseline that shares the model's."""
 
 
@@ -32,6 +33,9 @@ class RunRecord(Record):
     """As they were given. They are a record, and loading does not depend on them."""
     recipe: dict[str, JsonValue]
     data_fingerprint: str
+    identity: str = ""
+    """A hash of the settings, the data and the starting weights, by which --resume knows the run."""
+    weights_sha256: str = ""
     versions: dict[str, str]
     timings: dict[str, float]
     """In seconds."""

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import nn
 
 from evenhand.core.errors import EvenhandError
+from evenhand.core.provenance import file_hash
 from evenhand.vision.networks.catalogue import rebuild
 from evenhand.vision.posterior.ensemble import Ensemble
 from evenhand.vision.runs.record import RunRecord, Shape
+from evenhand.vision.training.checkpoints import serialised
 from evenhand.vision.training.seeding import seeded
 
 
@@ -36,9 +38,7 @@ def write_weights(path: Path, models: Models) -> None:
         for name, tensor in models.baseline.state_dict().items():
             if shape.backbones or not name.startswith("backbones."):
                 tensors[f"baseline.{name}"] = tensor
-    # Copies, since the format takes neither tied nor channels-last tensors.
-    plain = torch.contiguous_format
-    path.write_bytes(save({n: t.cpu().clone(memory_format=plain) for n, t in tensors.items()}))
+    path.write_bytes(serialised(tensors))
 
 
 def read_weights(path: Path, record: RunRecord, module: nn.Module | None) -> Models:
@@ -48,8 +48,21 @@ def read_weights(path: Path, record: RunRecord, module: nn.Module | None) -> Mod
         raise EvenhandError(
             f"{path} is missing or damaged ({error}). Copy the run again."
         ) from None
-    with seeded(torch.device("cpu"), "loading"):
-        network = rebuild(record.architecture, record.preprocessing, len(record.classes), module)
+    if record.weights_sha256 and record.weights_sha256 != file_hash(path):
+        raise EvenhandError(
+            f"{path} is damaged, or belongs to another run: its checksum is not the one in "
+            "run.json. Copy the run again."
+        )
+    architecture, classes = record.architecture, len(record.classes)
+    try:
+        with seeded(torch.device("cpu"), "loading"):
+            network = rebuild(architecture, record.preprocessing, classes, module)
+    except (KeyError, TypeError, ValueError, RuntimeError, AssertionError) as error:
+        made_by = ", ".join(f"{name} {version}" for name, version in record.versions.items())
+        raise EvenhandError(
+            f"Cannot build the network {architecture.name} for {path} ({error!r:.200}). The run is "
+            f"damaged, or needs the packages that wrote it: {made_by}."
+        ) from None
 
     def build(prefix: str, shape: Shape, shared: list[nn.Module]) -> Ensemble:
         stored = {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}

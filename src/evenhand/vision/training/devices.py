@@ -1,11 +1,17 @@
 """Where training runs, and in what precision."""
 
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
 
 import torch
+from torch import Tensor, nn
 
 from evenhand.core.errors import EvenhandError
+from evenhand.vision.settings import Settings
+from evenhand.vision.training.team import ALONE, Team
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -21,6 +27,13 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, a copy to a GPU joins its queue, and the next step can be prepared."""
+    if device.type == "cuda" and values.is_cpu:
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
+
+
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -32,13 +45,46 @@ def _has_bfloat16(device: torch.device) -> bool:
 class Hardware:
     device: torch.device
     mixed_precision: bool = False
+    compiled: bool = False
+    splits_batches: bool = False
+    team: Team = ALONE
 
-    def autocast(self) -> AbstractContextManager[object]:
-        if not self.mixed_precision:
-            return nullcontext()
-        return torch.autocast(self.device.type, torch.bfloat16)
+    def for_heads(self) -> Self:
+        """A head's step is too small to gain from any of these."""
+        return replace(self, mixed_precision=False, compiled=False, splits_batches=False)
+
+    def alone(self) -> Self:
+        return replace(self, team=ALONE, splits_batches=False)
+
+    def run(self, module: nn.Module, inputs: Tensor) -> Tensor:
+        mixed = self.mixed_precision
+        with torch.autocast(self.device.type, torch.bfloat16) if mixed else nullcontext():
+            return (_compiled_call() if self.compiled else _call)(module, inputs).float()
 
 
-def choose_hardware(device: torch.device, precision: str, *, whole_network: bool) -> Hardware:
+def choose_hardware(
+    device: torch.device, team: Team, settings: Settings, *, whole_network: bool
+) -> Hardware:
+    precision = settings.precision
     mixed = precision == "mixed" or (precision == "auto" and _has_bfloat16(device))
-    return Hardware(device, mixed and whole_network)
+    hardware = Hardware(device, mixed, settings.compile, splits_batches=team.size > 1, team=team)
+    return hardware if whole_network else hardware.for_heads()
+
+
+def _call(module: nn.Module, inputs: Tensor) -> Tensor:
+    return module(inputs)
+
+
+@cache
+def _compiled_call() -> Callable[[nn.Module, Tensor], Tensor]:
+    """The call is compiled and not the network, so that copies of a network stay plain."""
+    compiled = torch.compile(_call)
+
+    def call(module: nn.Module, inputs: Tensor) -> Tensor:
+        try:
+            return compiled(module, inputs)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            cause = str(error).strip().splitlines()[0][:300]
+            raise EvenhandError(f"torch.compile failed: {cause} Leave out --compile.") from None
+
+    return call

@@ -1,15 +1,19 @@
 """What a network is fed: decoded images, or a frozen backbone's features."""
 
-from typing import Protocol
+from typing import Protocol, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from evenhand.vision.data.pixels import Pixels
+from evenhand.vision.training.devices import to_device
 
 # On a CPU, small batches stay in its caches and run faster.
 _PIXELS_PER_BATCH = {"cpu": 2**19, "mps": 2**21, "cuda": 2**23}
+_SHARE_OF_FREE_MEMORY = 0.25
+_on_device = WeakKeyDictionary[Pixels, Tensor]()
 
 
 class Inputs(Protocol):
@@ -18,9 +22,9 @@ class Inputs(Protocol):
     def take(self, rows: Tensor) -> Tensor: ...
 
 
-def as_batch(images: np.ndarray, device: torch.device) -> Tensor:
+def as_batch(images: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """uint8 (N, H, W, 3) as floats (N, 3, H, W) in [0, 1], stored channels-last."""
-    return torch.from_numpy(images).to(device).permute(0, 3, 1, 2).float().div_(255)
+    return to_device(torch.as_tensor(images), device).permute(0, 3, 1, 2).float().div_(255)
 
 
 def inference_batch(size: tuple[int, int], device: torch.device) -> int:
@@ -33,7 +37,27 @@ class ImageInputs:
         self.inference_batch = inference_batch(pixels.size, device)
 
     def take(self, rows: Tensor) -> Tensor:
+        kept = _on_device.get(self.pixels)
+        if kept is not None and kept.device.type == self.device.type:
+            return as_batch(kept[to_device(rows, kept.device)], self.device)
         return as_batch(self.pixels.take(rows.cpu().numpy()), self.device)
+
+    def for_many_passes(self) -> Self:
+        """Copy the images to the GPU once, as bytes, if there is ample room."""
+        pixels = self.pixels
+        shape = len(pixels.digests), *pixels.size, 3
+        if pixels not in _on_device and np.prod(shape) <= _room_on(self.device):
+            kept = torch.zeros(shape, dtype=torch.uint8, device=self.device)
+            for rows in torch.from_numpy(pixels.good_rows).split(self.inference_batch):
+                kept[rows] = torch.from_numpy(pixels.take(rows.numpy())).to(self.device)
+            _on_device[pixels] = kept
+        return self
+
+
+def _room_on(device: torch.device) -> float:
+    if device.type != "cuda":
+        return 0
+    return _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
 
 
 class FeatureInputs:
@@ -49,7 +73,7 @@ class FeatureInputs:
         self.features = (features - mean).div_(self.scale).to(device)
 
     def take(self, rows: Tensor) -> Tensor:
-        return self.features[rows.to(self.device)]
+        return self.features[to_device(rows, self.device)]
 
     def head_for_raw_features(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         weight = weight / self.scale

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Generator, Tensor
@@ -13,9 +13,12 @@ from torch.optim.optimizer import Optimizer
 
 from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import Advance, progress
+from evenhand.vision.data.cache import cache_key
 from evenhand.vision.networks.network import Network
 from evenhand.vision.training.augmentation import Augment
-from evenhand.vision.training.devices import Hardware
+from evenhand.vision.training.checkpoints import Checkpoint, State
+from evenhand.vision.training.curve import Curve, Watch, unwatched
+from evenhand.vision.training.devices import Hardware, to_device
 from evenhand.vision.training.inputs import Inputs
 from evenhand.vision.training.objective import Batch, Objective
 from evenhand.vision.training.plan import Plan
@@ -24,14 +27,6 @@ from evenhand.vision.training.seeding import generator_for, seeded
 # Cross-entropy this high means odds of e^1000 against the labels.
 _DIVERGED_LOSS = 1000
 _SETTLING_STEPS = 18
-
-
-@dataclass
-class Curve:
-    """One value per epoch."""
-
-    loss: list[float] = field(default_factory=list)
-    validation: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +46,8 @@ class Training:
     augments: list[Augment]
     validate: Callable[[Network], float]
     hardware: Hardware
+    checkpoint: Checkpoint | None = None
+    watch: Watch = unwatched
 
     @property
     def steps_per_epoch(self) -> int:
@@ -61,27 +58,35 @@ class Training:
 def train(training: Training) -> tuple[list[Network], Curve]:
     """Run the plan, and return the members that it collects."""
     network, objective, plan = training.network, training.objective, training.plan
-    device = training.hardware.device
+    device, team = training.hardware.device, training.hardware.team
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     objective.to(device)
     parameters = [p for p in (*network.parameters(), *objective.parameters()) if p.requires_grad]
     optimizer = plan.new_optimizer(parameters, len(training.rows))
-    members: list[Network] = []
-    curve = Curve()
-    with progress(f"Training: {training.name}", plan.epochs * training.steps_per_epoch) as advance:
-        for epoch in range(plan.epochs):
+    state = State(network=network, objective=objective, optimizer=optimizer)
+    if training.checkpoint:
+        training.checkpoint.restore(state)
+        team.require_same(cache_key(training.name, state.epochs_done), "checkpoints")
+    training.watch(training.name, state.curve)
+    epochs = range(state.epochs_done, plan.epochs)
+    with progress(f"Training: {training.name}", len(epochs) * training.steps_per_epoch) as advance:
+        for epoch in epochs:
+            team.follow(network, objective)
             with seeded(device, training.seed, training.name, epoch):
-                objective.start_epoch(network, members)
-                curve.loss.append(_epoch(training, optimizer, epoch, advance))
+                objective.start_epoch(network, state.members)
+                state.curve.loss.append(_epoch(training, optimizer, epoch, advance))
             optimizer.zero_grad()
             network.eval()
             if plan.keeps_best:
-                curve.validation.append(training.validate(network))
-                if curve.validation[-1] == max(curve.validation):
-                    members = [copy.deepcopy(network)]
+                state.curve.validation.append(training.validate(network))
+                if state.curve.validation[-1] == max(state.curve.validation):
+                    state.members = [copy.deepcopy(network)]
             elif plan.collects(epoch):
-                members.append(copy.deepcopy(network))
-    return members, curve
+                state.members.append(copy.deepcopy(network))
+            if training.checkpoint and team.leads:
+                training.checkpoint.save(state, finished=state.epochs_done == plan.epochs)
+            training.watch(training.name, state.curve)
+    return state.members, state.curve
 
 
 def _epoch(training: Training, optimizer: Optimizer, epoch: int, advance: Advance) -> float:
@@ -90,23 +95,27 @@ def _epoch(training: Training, optimizer: Optimizer, epoch: int, advance: Advanc
     training.network.train()
     training.objective.train()
     total = torch.zeros((), device=device)
+    # Each new momentum of a settling batch norm would be compiled anew.
+    hardware, settling = training.hardware, replace(training.hardware, compiled=False)
     for step, rows in enumerate(_draw(training, generator).tensor_split(steps), epoch * steps):
         inputs = training.inputs.take(rows)
         for augment in training.augments:
             inputs = augment(inputs, generator)
         batch = Batch(
             inputs=inputs,
-            labels=training.labels[rows].to(device),
-            rows=rows.to(device),
+            labels=to_device(training.labels[rows], device),
+            rows=to_device(rows, device),
             progress=step / (training.plan.epochs * steps),
             generator=generator,
-            hardware=training.hardware,
+            hardware=settling if step < _SETTLING_STEPS else hardware,
         )
         training.plan.prepare(optimizer, step, steps)
         optimizer.zero_grad()
         with _settling(training.network, step):
             loss = training.objective(training.network, batch)
         loss.backward()
+        if hardware.splits_batches:
+            hardware.team.average_gradients(optimizer.param_groups[0]["params"])
         optimizer.step()
         total += loss.detach()
         advance(1)

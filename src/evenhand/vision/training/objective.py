@@ -1,6 +1,8 @@
 """What a method hands to the training loop."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import torch
 from torch import Generator, Tensor, nn
@@ -8,6 +10,7 @@ from torch.nn import functional
 
 from evenhand.vision.networks.network import Network
 from evenhand.vision.training.devices import Hardware
+from evenhand.vision.training.seeding import seeded
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,19 @@ class Batch:
     generator: Generator
     """The source for any random choice, on the CPU."""
     hardware: Hardware
+    _passes: Iterator[int] = field(default_factory=itertools.count, repr=False)
 
     def through(self, module: nn.Module) -> Tensor:
         """The module's output for the inputs, in full precision. Call networks only this way."""
-        with self.hardware.autocast():
-            return module(self.inputs).float()
+        hardware, team, count = self.hardware, self.hardware.team, len(self.inputs)
+        # Batch norm needs two images in every share.
+        if not hardware.splits_batches or count < 2 * team.size:
+            return hardware.run(module, self.inputs)
+        # Dropout must differ between the processes, and leave their sampler's noise the same.
+        place = self.generator.initial_seed(), self.progress, next(self._passes), team.rank
+        with seeded(hardware.device, *place):
+            own = hardware.run(module, self.inputs[team.share(count)])
+        return team.joined_output(own, count)
 
 
 class Objective(nn.Module):

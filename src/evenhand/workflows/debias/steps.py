@@ -2,6 +2,8 @@
 
 import os
 import time
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +12,30 @@ from torch import nn
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options import Options, read_toml
 from evenhand.core.progress import log
-from evenhand.core.provenance import versions
+from evenhand.core.provenance import file_hash, versions
+from evenhand.core.report import Report
 from evenhand.tables.writing import write_csv
+from evenhand.vision.data.cache import cache_key
 from evenhand.vision.data.sources import open_data
 from evenhand.vision.evaluation.report import skipped_images, skipped_warning
-from evenhand.vision.methods.method import Method
+from evenhand.vision.features import weights_hash
+from evenhand.vision.methods.method import Method, Outcome
 from evenhand.vision.methods.preparation import Prepared, prepare
-from evenhand.vision.methods.table import find_method
+from evenhand.vision.methods.table import METHODS, find_method
+from evenhand.vision.methods.task import Task
 from evenhand.vision.runs import folder
 from evenhand.vision.runs.record import RunRecord
+from evenhand.vision.runs.unfinished import Unfinished
 from evenhand.vision.runs.weights import Models, write_weights
 from evenhand.vision.settings import Settings
+from evenhand.vision.training.checkpoints import Checkpoints
+from evenhand.vision.training.curve import in_tensorboard
+from evenhand.vision.training.devices import pick_device
+from evenhand.vision.training.team import LostProcessError, assemble
 from evenhand.workflows.debias.results import Results
-from evenhand.workflows.run import Run
+from evenhand.workflows.run import Run, load
+
+_MAY_CHANGE_ON_RESUMING = {"device", "devices", "nodes", "compile"}
 
 
 def debias(
@@ -34,6 +47,8 @@ def debias(
     head: str | None = None,
     config: str | Path | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    tensorboard: str | Path | None = None,
     **settings: Any,
 ) -> Run:
     """Train a classifier on `data`, and write the run to the folder `out`.
@@ -41,6 +56,7 @@ def debias(
     `data` is a folder, a manifest, a torch `Dataset`, or a mapping from split names to data sets.
     `model` may be your own module, which is copied and left unchanged; `head` then names its last
     linear layer. `settings` are the flags of `evenhand debias`, and override those in `config`.
+    With `devices` above 1, your script is started again in each further process.
     """
     started = time.perf_counter()
     module = model if isinstance(model, nn.Module) else None
@@ -55,33 +71,53 @@ def debias(
     chosen = _merged(settings, config)
     technique = method if isinstance(method, Method) else find_method(chosen.method)
     options = method_options(technique, chosen)
-    if chosen.groups and not technique.uses_groups:
+    if chosen.chains > 1 and technique.name in METHODS.keys() - {"bayes", "sharpen"}:
+        raise EvenhandError(f"--chains needs --method bayes or sharpen, not {technique.name}.")
+    if tensorboard and Path(tensorboard).resolve().is_relative_to(Path(out).resolve()):
+        raise EvenhandError("--tensorboard must lie outside --out, which is written last.")
+    team = assemble(pick_device(chosen.device), devices=chosen.devices, nodes=chosen.nodes)
+    if chosen.groups and not technique.uses_groups and team.leads:
         log.warning(
             "%s does not train with groups, so --group changes nothing. The report shows every "
             "attribute anyway. To train with groups, use --method upweight, gdro, pgi or dfr.",
             technique.name,
         )
 
-    with folder.creating(Path(out), overwrite=overwrite) as unfinished:
-        prepared = prepare(open_data(data, for_training=True), chosen, module, head)
+    unfinished = Unfinished(Path(out), overwrite=overwrite, resume=resume)
+    with (
+        unfinished.claimed() if team.leads else nullcontext(),
+        in_tensorboard(Path(tensorboard) if tensorboard and team.leads else None) as watch,
+        team.working(),
+    ):
+        prepared = prepare(open_data(data, for_training=True), chosen, module, head, team)
         _announce(prepared)
+        identity = _identity(prepared)
+        team.require_same(cache_key(identity), "settings, labels or weights")
+        if team.count(team.leads and unfinished.is_already_done(identity)):
+            log.info("%s is already finished.", out)
+            return load(out, module=module)
+        if team.leads:
+            unfinished.begin(identity)
+        team.count(True)
+        task = replace(prepared.task, checkpoints=Checkpoints(unfinished.checkpoints), watch=watch)
+
         ready = time.perf_counter()
-        results = Results(prepared, technique.name, technique.train(prepared.task, options))
+        outcome = _trained(technique, task, options, unfinished)
+        results = Results(replace(prepared, task=task), technique.name, outcome)
         models = results.models()
         trained = time.perf_counter()
+        # Every process takes its share of the scoring.
         source = os.fspath(data) if isinstance(data, str | os.PathLike) else "in memory"
-        report = results.report(source)
-        write_csv(unfinished / folder.SUSPECTS, results.suspects())
-        write_weights(unfinished / folder.WEIGHTS, models)
-        report.save(unfinished / folder.REPORT_DATA)
-        report.save(unfinished / folder.REPORT_PAGE)
+        report, suspects = results.report(source), results.suspects()
         timings = {
             "preparing": ready - started,
             "training": trained - ready,
             "reporting": time.perf_counter() - trained,
         }
-        record = _record(results, models, timings)
-        (unfinished / folder.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
+        record = _record(results, models, identity, timings)
+        if team.leads:
+            _write(unfinished.files, record, models, report, suspects)
+            unfinished.publish()
     return Run(Path(out), record, models)
 
 
@@ -116,7 +152,53 @@ def _announce(prepared: Prepared) -> None:
     )
 
 
-def _record(results: Results, models: Models, timings: dict[str, float]) -> RunRecord:
+def _identity(prepared: Prepared) -> dict[str, Any]:
+    """All that decides the result, named as a message about a change would name it."""
+    task, data = prepared.task, prepared.data
+    settings = task.settings.model_dump(mode="json", exclude=_MAY_CHANGE_ON_RESUMING)
+    columns = [data.paths, data.labels, data.splits, *data.attributes.values()]
+    images, method = task.pixels.fingerprint(task.pixels.good_rows), Path(task.settings.method)
+    start = task.frozen.backbone if task.frozen else task.new_network("identity")
+    own_file = method.suffix == ".py" and method.is_file()
+    return {f"--{name.replace('_', '-')}": value for name, value in settings.items()} | {
+        "the data's fingerprint": cache_key(images, *map(list, columns)),
+        "what is trained": task.recipe.train,
+        "the hash of the starting weights (seed torch before you build a module)": weights_hash(
+            start
+        ),
+        "the hash of the method's file": file_hash(method) if own_file else None,
+        "evenhand's version": versions()["evenhand"],
+    }
+
+
+def _trained(method: Method, task: Task, options: Options, unfinished: Unfinished) -> Outcome:
+    try:
+        return method.train(task, options)
+    except EvenhandError as error:
+        # With these settings it would fail again, so its checkpoints would only be in the way.
+        if task.hardware.team.leads and not isinstance(error, LostProcessError):
+            unfinished.discard()
+        raise
+
+
+def _write(
+    files: Path,
+    record: RunRecord,
+    models: Models,
+    report: Report,
+    suspects: dict[str, list[object]],
+) -> None:
+    write_csv(files / folder.SUSPECTS, suspects)
+    write_weights(files / folder.WEIGHTS, models)
+    report.save(files / folder.REPORT_DATA)
+    report.save(files / folder.REPORT_PAGE)
+    sealed = record.model_copy(update={"weights_sha256": file_hash(files / folder.WEIGHTS)})
+    (files / folder.RECORD).write_text(sealed.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _record(
+    results: Results, models: Models, identity: dict[str, Any], timings: dict[str, float]
+) -> RunRecord:
     task = results.prepared.task
     shape, baseline = models.shapes
     return RunRecord(
@@ -131,6 +213,7 @@ def _record(results: Results, models: Models, timings: dict[str, float]) -> RunR
         settings=task.settings.model_dump(mode="json"),
         recipe=task.recipe.model_dump(mode="json"),
         data_fingerprint=results.fingerprint,
+        identity=cache_key(identity),
         versions=versions("torch", "timm", "pillow"),
         timings={name: round(seconds, 2) for name, seconds in timings.items()},
     )

@@ -44,7 +44,7 @@ def dissect(
     if not len(pixels.good_rows):
         raise EvenhandError(f"No {split} image could be read. {skipped_warning(skipped)}")
     study = Study(
-        model=read_weights(Path(run) / folder.WEIGHTS, record, module).model,
+        model=read_weights(folder.stored(Path(run), folder.WEIGHTS), record, module).model,
         inputs=ImageInputs(pixels, pick_device(chosen.device)),
         rows=torch.from_numpy(pixels.good_rows),
         masks={concept: sample.masks[concept] for concept in concepts},

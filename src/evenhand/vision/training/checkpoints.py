@@ -1,0 +1,137 @@
+"""Each training's state at the end of an epoch, from which it goes on as if unbroken.
+
+Random draws depend only on the seed, the training's name and the epoch, so no generator is stored.
+"""
+
+import copy
+import json
+import time
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+from torch.optim.optimizer import Optimizer
+
+from evenhand.core.errors import EvenhandError
+from evenhand.core.files import replacing
+from evenhand.core.progress import log
+from evenhand.vision.data.cache import cache_key
+from evenhand.vision.networks.network import Network
+from evenhand.vision.training.curve import Curve
+
+_LEAST_SECONDS_BETWEEN_SAVES = 5
+_MOST_TIME_SAVING = 0.05
+
+
+@dataclass(kw_only=True)
+class State:
+    network: Network
+    objective: nn.Module
+    optimizer: Optimizer
+    members: list[Network] = field(default_factory=list)
+    curve: Curve = field(default_factory=Curve)
+
+    @property
+    def epochs_done(self) -> int:
+        return len(self.curve.loss)
+
+
+class Checkpoint:
+    """One training's file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._due = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
+
+    def save(self, state: State, *, finished: bool) -> None:
+        """Save a finished training, and any other whose turn has come."""
+        started = time.monotonic()
+        if not finished and started < self._due:
+            return
+        tensors = _of_modules(state, finished)
+        for number, parameter in enumerate([] if finished else _parameters(state.optimizer)):
+            for name, value in state.optimizer.state.get(parameter, {}).items():
+                tensors[f"optimizer.{number}.{name}"] = value
+        about = {"curve": asdict(state.curve), "members": len(state.members), "finished": finished}
+        try:
+            with replacing(self._path) as partial:
+                partial.write_bytes(serialised(tensors, {"state": json.dumps(about)}))
+        except EvenhandError as error:
+            log.warning("%s Training goes on, but --resume would repeat this part.", error)
+        now = time.monotonic()
+        self._due = now + max(_LEAST_SECONDS_BETWEEN_SAVES, (now - started) / _MOST_TIME_SAVING)
+
+    @torch.no_grad()
+    def restore(self, state: State) -> None:
+        """Bring a fresh state to where the file left off. Without a good file, it stays fresh."""
+        if not self._path.exists():
+            return
+        try:
+            with safe_open(self._path, "pt") as file:
+                about, names = json.loads(file.metadata()["state"]), file.keys()
+                stored = {name: file.get_tensor(name) for name in names}
+        except (OSError, SafetensorError, ValueError, KeyError, TypeError):
+            log.warning("The checkpoint %s is damaged, so its training starts again.", self._path)
+            return
+        state.curve = Curve(**about["curve"])
+        state.members = [copy.deepcopy(state.network).eval() for _ in range(about["members"])]
+        for name, tensor in _of_modules(state, about["finished"]).items():
+            if name not in stored or stored[name].shape != tensor.shape:
+                raise EvenhandError(
+                    f"The checkpoint {self._path} does not fit at {name}: the code of the network "
+                    "or the method has changed. Run the command again without --resume."
+                )
+            tensor.copy_(stored[name])
+        _restore_optimizer(state.optimizer, stored)
+
+
+class Checkpoints:
+    """A run's folder of them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._asked = Counter[str]()
+
+    def next(self, *identity: object) -> Checkpoint:
+        """Trainings that look alike are told apart by their order."""
+        key = cache_key(*identity)
+        self._asked[key] += 1
+        return Checkpoint(self._folder / f"{key}-{self._asked[key]}.safetensors")
+
+
+def serialised(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    # Copies, since the format takes neither tied nor channels-last tensors.
+    plain = torch.contiguous_format
+    copies = {name: t.detach().cpu().clone(memory_format=plain) for name, t in tensors.items()}
+    return save(copies, metadata)
+
+
+def _of_modules(state: State, finished: bool) -> dict[str, Tensor]:
+    modules = {f"members.{number}": member for number, member in enumerate(state.members)}
+    parts = (
+        modules | {"objective": state.objective} | ({} if finished else {"network": state.network})
+    )
+    return {
+        name: tensor
+        for prefix, part in parts.items()
+        for name, tensor in (*part.named_parameters(prefix), *part.named_buffers(prefix))
+    }
+
+
+def _parameters(optimizer: Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _restore_optimizer(optimizer: Optimizer, stored: dict[str, Tensor]) -> None:
+    parameters = _parameters(optimizer)
+    for key, value in stored.items():
+        if key.startswith("optimizer."):
+            _, number, name = key.split(".")
+            parameter = parameters[int(number)]
+            # In the parameter's own layout, as another one would round differently.
+            like = value if name == "step" else parameter
+            optimizer.state[parameter][name] = torch.empty_like(like).copy_(value)
