@@ -158,7 +158,7 @@ def main():
             lead = np.subtract(results, found.get(BASELINE, results))[:, 0]
             error = lead.std(ddof=1) / np.sqrt(len(lead))
             paired = f"{lead.mean():+.4f} ± {error:.4f}" if lead.any() else ""
-            print(f"| {name} | {accuracy:.4f} | {paired} | {fpr:.3f} | {fnr:.3f} | {seconds:.2f} |")
+            print(f"| {name} | {accuracy:.4f} | {paired} | {fpr:.4f} | {fnr:.4f} | {seconds:.2f} |")
 
 
 if __name__ == "__main__":

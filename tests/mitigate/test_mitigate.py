@@ -142,6 +142,7 @@ def test_a_small_group_is_exempt_and_keeps_the_old_threshold(loans, tmp_path):
     report = evenhand.mitigate(frame, **OWN_SCORE, out=out)
     assert report.metrics["exempt_groups"] == ["island"]
     assert "outside the constraint" in " ".join(report.warnings)
+    assert "between north (" in report.summary[1]
     island = frame[frame.region == "island"]
     assert ((evenhand.remedies.predict_table(out, island) == "1") == (island.score >= 0.5)).all()
 
@@ -190,6 +191,12 @@ def test_what_cannot_be_done_is_explained_and_nothing_is_saved(flags, message, l
     done = cli("mitigate", table, *FLAGS, *flags.split(), "--out", table.with_name("r.json"))
     assert (done.status, message in " ".join(done.err.split())) == (2, True), done.err
     assert not table.with_name("r.json").exists()
+
+
+def test_the_report_cannot_take_the_place_of_the_remedy(loans, saved, cli, tmp_path):
+    out = tmp_path / "r.json"
+    done = cli("mitigate", saved(loans()), *FLAGS, "--out", out, "--report", out)
+    assert (done.status, "would overwrite" in done.err) == (2, True)
 
 
 def test_an_empty_cell_is_named(loans):

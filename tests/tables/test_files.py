@@ -105,6 +105,9 @@ def test_a_town_called_total_is_data_where_data_follows(read):
 def test_options_read_a_file_that_does_not_explain_itself(read):
     bare = "| made by hand\nKöln 0.25 1\nNA  12.5 0\n01234 -9 1\n"
     assert_clean(read(bare, columns="town,score,label", skip_rows=1, missing="-9"))
+    titled = read("Loans\n" + CLEAN.partition("\n")[2], columns="town,score,label")
+    assert_clean(titled)
+    assert titled.notes == ["Skipped line 1 (above the data)."]
     assert read(GERMAN.replace("0,25", "5.500"), decimal=",").numbers("score")[0] == 5500
 
 

@@ -71,6 +71,7 @@ def command(
     fail_on
         Exit with status 1 if a finding has this verdict or a worse one.
     """
+    output.spare(table)
     tolerances = dict(setting.rpartition("=")[::2] for setting in tolerance or ())
     report = audit(
         table,

@@ -95,6 +95,7 @@ def command(
     """
     from evenhand.workflows.mitigate import mitigate
 
+    output.spare(table, out)
     report = mitigate(
         table,
         label=label,

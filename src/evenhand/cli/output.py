@@ -7,6 +7,7 @@ from typing import Literal
 
 from cyclopts import Parameter
 
+from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import log
 from evenhand.core.report import Report, format_of
 
@@ -22,6 +23,11 @@ class Output:
     def __post_init__(self) -> None:
         if self.report is not None:
             format_of(self.report)
+
+    def spare(self, *files: Path | None) -> None:
+        """Refuse to write the report over a file that the command reads or writes."""
+        if self.report and self.report.resolve() in (file.resolve() for file in files if file):
+            raise EvenhandError(f"--report would overwrite {self.report}. Name another file.")
 
     def show(self, report: Report) -> None:
         if self.report is not None:

@@ -30,7 +30,7 @@ class ConstrainedClassifier(Remedy):
         self,
         *,
         criterion: str = "equalized_odds",
-        tolerance: float = 0.02,
+        tolerance: float = 0.015,
         false_positive_cost: float = 1.0,
         C: float = 1.0,
         max_iter: int = 30,

@@ -30,7 +30,7 @@ class _ThresholdRemedy(Remedy):
         estimator: Any = None,
         *,
         criterion: str = "equalized_odds",
-        tolerance: float = 0.02,
+        tolerance: float = 0.015,
         false_positive_cost: float = 1.0,
         exempt: Collection[Any] = (),
         exempt_threshold: float | None = None,

@@ -78,7 +78,7 @@ def data_records(
     least = max((place for place, name in enumerate(names, 1) if name), default=1)
     skipped: dict[str, list[int]] = {}
     held: list[Record] = []  # These are footers, unless data follows them.
-    total_is_data = False
+    total_is_data, started = False, header.line > 0
     for line, cells in records:
         first = cells[0].strip() if cells else ""
         if not first and not any(map(str.strip, cells)):
@@ -89,12 +89,14 @@ def data_records(
                 skipped.setdefault("above the header", []).append(line)
         elif first == names[0] and [cell.strip() for cell in cells[:least]] == names[:least]:
             skipped.setdefault("a copy of the header", []).append(line)
+        elif not started and len(cells) == 1 < least:
+            skipped.setdefault("above the data", []).append(line)
         elif (len(cells) == 1 < least) or (first.lower() in TOTALS and not total_is_data):
             held.append((line, cells))
         else:
             for record in (*held, (line, cells)):
                 yield record[0], _fitted(record, least, width, f"{where}, {unit}")
-            total_is_data = total_is_data or bool(held)
+            total_is_data, started = total_is_data or bool(held), True
             held.clear()
     if held:
         skipped["a total or a footer"] = [line for line, _ in held]

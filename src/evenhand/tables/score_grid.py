@@ -42,7 +42,7 @@ class ScoreGrid:
         tail = max(most(side) for side in (scores < threshold, scores >= threshold) if side.any())
         digits -= math.log10(tail or spread) + digits > math.log10(REACH / 2)
         # Finer steps than this would not be whole numbers in a float.
-        finest = 13 - math.ceil(math.log10(abs(threshold) or 1e-280))
+        finest = 13 - math.ceil(math.log10(max(abs(threshold), 1e-280)))
         return cls(threshold, min(digits, finest))
 
     @property

@@ -137,6 +137,12 @@ class Table:
         if edges := self.edges(part):
             return grouping.by_range(name, self.floats(name), edges)
         groups = grouping.by_text(name, self._coded(name), self._rows)
+        numbers = sum(parse_number(group) is not None for group in groups.names)
+        if numbers > grouping.MOST_NUMBERS_LEFT_AS_TEXT and not part.as_text:
+            self._source.note(
+                f"Each number in {name} was kept as a group. If it is a quantity, put it in bins: "
+                f"{name}:q4 for quartiles, or {name}:25,45 for your own edges."
+            )
         folded = [" ".join(group.casefold().split()) for group in groups.names]
         alike = [g for g, key in zip(groups.names, folded, strict=True) if folded.count(key) > 1]
         if alike:

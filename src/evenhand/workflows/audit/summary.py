@@ -54,7 +54,9 @@ def summarise(findings: Sequence[Finding], views: Sequence[View]) -> list[str]:
     }
     unsure = [alike[0] for alike in rest if _any(alike, "inconclusive")]
     if unsure:
-        named = [f"{_who(f)} ({sizes[str(f.attribute), str(f.group)]:,} rows)" for f in unsure]
+        rows = [(_who(f), int(sizes[str(f.attribute), str(f.group)])) for f in unsure]
+        rows.sort(key=lambda group: -group[1])
+        named = [f"{who} ({count:,} row{'s' * (count != 1)})" for who, count in rows]
         lines.append(f"Not enough evidence to show a bias or rule one out: {_some(named)}.")
     clear = [a[0] for a in rest if _any(a, "within_tolerance") and not _any(a, "inconclusive")]
     if clear:

@@ -58,6 +58,12 @@ class Outcome:
         value, low, high = np.max(sizes, axis=0)
         return Estimate(value=value, low=low, high=high)
 
+    def widest_pair(self) -> tuple[int, int]:
+        """The two groups behind `largest_gap`."""
+        names = RATES_OF[self.problem.options.criterion]
+        pairs = list(combinations(self.problem.adjusted, 2)) * len(names)
+        return pairs[int(np.argmax([abs(gap.value or 0) for gap in self._gaps(names)]))]
+
     def verdict(self, names: tuple[str, ...] = ()) -> Verdict:
         """The worst verdict on any of the gaps behind `largest_gap`."""
         tolerance = self.problem.options.tolerance

@@ -20,6 +20,7 @@ from evenhand.workflows.mitigate.effects import RATE_NAMES, sentences
 from evenhand.workflows.mitigate.result import Result
 from evenhand.workflows.mitigate.sections import sections
 
+_WORTH_TELLING = 0.01
 _VERDICTS = {
     "within_tolerance": "The whole interval is within the tolerance of {:.1%}.",
     "inconclusive": "These rows cannot settle whether the gap is within the tolerance of {:.1%}.",
@@ -93,11 +94,16 @@ def _summary(result: Result, out: str | Path | None) -> list[str]:
     was, now = result.before.largest_gap(), result.after.largest_gap()
     moves = f"goes from {was.value or 0:.1%} to" if result.changed else "is"
     gap = "is undefined" if now.value is None else f"{moves} {_percent(now)}"
-    among = " between adjusted groups" * bool(problem.exempt)
+    if now.value is not None and len(problem.groups.names) > 2:
+        pair = (
+            f"{problem.groups.names[group]} ({result.after.size(group):,} rows)"
+            for group in result.after.widest_pair()
+        )
+        gap += f", between {' and '.join(pair)}"
     verdict = _VERDICTS[result.after.verdict()]
     lines = [
         f"Chosen: {TITLES[result.choice.method]}. {result.choice.reason}",
-        f"On {len(problem.held_out):,} held-out rows, the largest gap{among} in {rates} {gap}. "
+        f"On {len(problem.held_out):,} held-out rows, the largest gap in {rates} {gap}. "
         + verdict.format(options.tolerance),
     ]
     if result.changed:
@@ -126,7 +132,7 @@ def _widened(result: Result) -> list[str]:
         was, now = (one.largest_gap((rate,)).value for one in (result.before, result.after))
         if rate in RATES_OF[options.criterion] or was is None or now is None:
             continue
-        if now > max(was, options.tolerance):
+        if now > max(was + _WORTH_TELLING, options.tolerance):
             widened.append(f"{name} ({was:.1%} to {now:.1%})")
     return [f"Other gaps widen, beyond the tolerance: {', '.join(widened)}."] if widened else []
 
