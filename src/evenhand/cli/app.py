@@ -42,12 +42,22 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
     app.command(f"evenhand.cli.{name}:command", name=name, help=summary, sort_key=position)
 
 
+def _message(error: Exception) -> str:
+    """Flags that a model of settings refuses arrive wrapped in pydantic's long report."""
+    from pydantic import ValidationError
+
+    from evenhand.core.options import first_fault
+
+    cause = error.__cause__
+    return first_fault(cause) if isinstance(cause, ValidationError) else str(error)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with listening():
             status = app(arguments, exit_on_error=False, print_error=False)
     except (EvenhandError, CycloptsError) as error:
-        tell(f"Error: {error}")
+        tell(f"Error: {_message(error)}")
         return BAD_INPUT
     except KeyboardInterrupt:
         tell("Interrupted.")

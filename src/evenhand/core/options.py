@@ -31,8 +31,14 @@ class Options(BaseModel):
             place = f" in {where}" if where else ""
             if fault["type"] == "missing":
                 raise EvenhandError(f"The setting {name!r} is missing{place}.") from None
-            found = f"Setting {name!r}{place} is {fault['input']!r}: " if name else ""
-            raise EvenhandError(found + fault["msg"].removeprefix("Value error, ")) from None
+            raise EvenhandError(first_fault(error, place)) from None
+
+
+def first_fault(error: ValidationError, place: str = "") -> str:
+    fault = error.errors()[0]
+    name = ".".join(str(part) for part in fault["loc"])
+    found = f"Setting {name!r}{place} is {fault['input']!r}: " if name else ""
+    return found + fault["msg"].removeprefix("Value error, ")
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
