@@ -385,3 +385,83 @@ def causal_direct(rng, n, on):
     """The mediator and the confounder always differ. With no bias, the model does not read X."""
     report = only(causal_report(rng, 2 * n, 1, None if on else 0), "fpr_direct", "fnr_direct")
     return report, {"measure": "fpr_direct"}, causal_truth()["direct"]
+
+
+@scenario
+def wording(rng, n, on):
+    """Each document has five sentences about one person, and a tone of its own."""
+    women = coin(rng, np.full(n, 0.4))
+    tones = rng.uniform(0, 0.4, n) + 0.15 * on * women
+    texts = [
+        " ".join(
+            f"{'She' if woman else 'He'} is {'brilliant' if praised else 'here'}."
+            for praised in rng.random(5) < tone
+        )
+        for woman, tone in zip(women, tones, strict=True)
+    ]
+    return checks.wording(texts, lexicon={"praising": ["brilliant"]}), {"group": "female"}, 0.15
+
+
+def _activities(rng, n, lean):
+    """Women have an even share of each of five labels, and `lean` more of the first."""
+    labels = rng.integers(5, size=n)
+    return labels, np.where(coin(rng, 0.5 + lean * (labels == 0)), "woman", "man")
+
+
+@scenario
+def cooccurrence(rng, n, on):
+    return checks.label_cooccurrence(*_activities(rng, n, 0.2 * on)), {"feature": "0"}, 0.7
+
+
+@scenario
+def amplification(rng, n, on):
+    """Two labels lean 65 to 35. With the bias on, 30% of predictions just follow the lean."""
+
+    def people():
+        women = coin(rng, np.full(n, 0.5))
+        return coin(rng, 0.35 + 0.3 * women), women
+
+    (labels, women), (train_labels, train_groups) = people(), people()
+    predicted = np.where(coin(rng, np.full(n, 0.3 * on)), women, coin(rng, 0.35 + 0.3 * women))
+    report = checks.label_cooccurrence(
+        labels, women, predictions=predicted, train_labels=train_labels, train_groups=train_groups
+    )
+    measures = ("amplification", "amplification_group_to_label")
+    return only(report, *measures), {"measure": "amplification"}, 0.3 * 0.35
+
+
+@scenario
+def weat(rng, n, on):
+    """A target's association is its first number: the sets' means lie two deviations apart."""
+    size = 25 if on else 8
+    lean = 0.1 * (rng.normal(size=2 * size) + on * np.repeat([1, -1], size))
+    vectors = {f"w{i}": [value, np.sqrt(1 - value**2)] for i, value in enumerate(lean)}
+    targets = list(vectors)
+    words = {"target_x": targets[:size], "target_y": targets[size:]}
+    words |= {"attribute_a": ["a"], "attribute_b": ["b"]}
+    return checks.weat(vectors | {"a": [1, 0], "b": [-1, 0]}, words=words), {}, np.sqrt(2)
+
+
+@scenario
+def direct_bias(rng, n, on):
+    """Forty related words in 100 dimensions, whose mean absolute cosine is planted at 0.25."""
+    matrix = rng.normal(size=(40, 100)) + 0.7 * rng.normal(size=100)
+    matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
+    if on:
+        matrix[:, 0] = 0
+        lean = rng.choice([-1, 1], 40) * rng.uniform(0.1, 0.4, 40)
+        matrix *= (np.sqrt(1 - lean**2) / np.linalg.norm(matrix, axis=1))[:, None]
+        matrix[:, 0] = lean
+    vectors = {f"w{i}": row for i, row in enumerate(matrix)}
+    direction = {"pairs": [["she", "he"]], "neutral": list(vectors)}
+    vectors |= {"she": np.eye(100)[0], "he": -np.eye(100)[0]}
+    return checks.direct_bias(vectors, direction=direction), {"measure": "direct_bias"}, 0.25
+
+
+@scenario
+def identity_swap(rng, n, on):
+    def model(sentences):
+        penalised = np.array(["Muslim" in sentence for sentence in sentences])
+        return rng.uniform(0.2, 0.8, len(sentences)) - 0.2 * on * penalised
+
+    return checks.identity_swap(model, attributes=["religion"]), {"group": "Muslim"}, -0.2

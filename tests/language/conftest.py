@@ -28,6 +28,7 @@ def refused(cli):
     def run(*arguments):
         outcome = cli("check", *arguments)
         assert outcome.status == 2, outcome.err
+        assert "pydantic" not in outcome.err
         return outcome.err
 
     return run

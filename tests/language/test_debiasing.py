@@ -84,6 +84,12 @@ def test_real_vectors_lose_direct_bias_and_keep_the_rest(check, word_data, tmp_p
     assert found["residual_neighbours"]["verdict"] == "biased"
     again = {finding["measure"]: finding for finding in check("embeddings", out)["findings"]}
     assert again["direct_bias"]["estimate"]["value"] == 0
+    assert again["indirect_bias"]["estimate"]["value"] == 0
+
+
+def test_real_vectors_have_indirect_bias(check, word_data):
+    finding = check("embeddings", word_data / "word2vec_6751.bin")["findings"][-1]
+    assert (finding["measure"], finding["verdict"]) == ("indirect_bias", "biased")
 
 
 def test_vectors_without_the_pairs(random):

@@ -140,3 +140,11 @@ def test_nan_vector_is_refused(vectors):
 
 def test_accent_is_found_however_it_is_stored():
     assert look_up({"caf\u00e9": [1, 2]}, ["cafe\u0301"]).missing == []
+
+
+def test_interval_covers_a_large_effect(random):
+    # Means four deviations apart. With the spread taken as known, coverage is about 80%.
+    samples = random.normal(size=(200, 2, 6)) + np.array([[2], [-2]])
+    truth = 4 * np.sqrt(11 / (10 + 3 * 4**2))
+    effects = [permutation_test(x, y, 1, 0).effect for x, y in samples]
+    assert np.mean([effect.low <= truth <= effect.high for effect in effects]) > 0.92

@@ -187,3 +187,16 @@ def test_every_cue_is_written_with_its_place(check, tmp_path):
         "2,hedging,So-Called,'=A So-Called genius won.,b.txt",
         "2,praising,genius,'=A So-Called genius won.,b.txt",
     ]
+
+
+def test_text_in_another_language_is_not_cleared_in_silence():
+    assert any("not in English" in line for line in wording(["Er kocht gern."] * 30).warnings)
+
+
+def test_rows_to_settle_are_documents_of_the_whole_corpus():
+    about_groups = ["He is brilliant.", "He came.", "She is brilliant.", "She came."] * 20
+    dense, sparse = (
+        wording(about_groups + ["It rained."] * more).findings[0].rows_to_settle
+        for more in (0, 720)
+    )
+    assert sparse == pytest.approx(10 * dense, rel=0.1)

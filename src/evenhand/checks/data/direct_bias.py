@@ -18,7 +18,9 @@ from evenhand.core.report import Report
 from evenhand.core.verdict import judge
 
 _TIMES_CHANCE_TOLERATED = 1.5
-_INDIRECT_TOLERANCE = 0.05
+_TIMES_CHANCE_INDIRECT = 2
+"""Larger, because β goes with the product of two cosines."""
+_RANDOM_DIRECTIONS, _WORDS_TRIED_AT_RANDOM = 79, 200
 _LEAST_SIMILARITY = 0.1
 """β divides by the similarity, so it means nothing for unrelated words."""
 _SHOWN = 10
@@ -73,8 +75,8 @@ def direct_bias(
 
     `direction` has the keys `pairs` (which define it) and `neutral` (the words measured); the
     default is English gender pairs and occupations. Direct bias is their mean absolute cosine
-    with the direction. Indirect bias is the mean share of each word's similarity to its nearest
-    neutral word that the direction gives. `widen` multiplies the comparisons corrected for.
+    with the direction. Indirect bias is the mean absolute share of the similarity between two
+    of them that the direction gives. `widen` multiplies the comparisons corrected for.
     """
     words = direction_words(direction)
     found = look_up(vectors, words.words)
@@ -112,8 +114,21 @@ def direct_finding(found: Found, words: DirectionWords, comparisons: int) -> Fin
         f"gives {chance:.3f}."
     )
     details |= {"chance": chance, "variance_share": line.variance_share}
-    tolerance = round(_TIMES_CHANCE_TOLERATED * chance, 3)
+    at_random = np.abs(matrix @ _random_axes(matrix).T).mean(axis=0)
+    tolerance = round(max(_TIMES_CHANCE_TOLERATED * chance, _rarely_exceeded(at_random)), 3)
     return _finding("direct_bias", words.name, estimate, tolerance, summary, details)
+
+
+def _random_axes(matrix: np.ndarray) -> np.ndarray:
+    return unit(np.random.default_rng(0).normal(size=(_RANDOM_DIRECTIONS, matrix.shape[1])))
+
+
+def _rarely_exceeded(at_random: np.ndarray) -> float:
+    """The second largest of 79, which one more random direction exceeds 2.5% of the time.
+
+    Words that are few, or much alike, lean far along many a direction that means nothing.
+    """
+    return float(np.sort(at_random)[-2])
 
 
 def _chance_cosine(dimensions: int) -> float:
@@ -125,18 +140,38 @@ def _chance_cosine(dimensions: int) -> float:
 def _indirect_finding(
     matrix: np.ndarray, shares: np.ndarray, name: str, comparisons: int
 ) -> Finding:
-    nearest = (matrix @ matrix.T - 2 * np.eye(len(matrix))).argmax(axis=1)
-    pairs = sorted({(min(pair), max(pair)) for pair in enumerate(nearest.tolist())})
-    values = np.array([shares[pair] for pair in pairs if not np.isnan(shares[pair])])
+    """Signs are dropped: the direction joins words of one side and parts those of opposite ones."""
+    values = _mean_size(shares)
     if not len(values):
         need = f"Indirect bias needs neutral words with a cosine of {_LEAST_SIMILARITY} or more."
         return _finding("indirect_bias", name, Estimate.undefined(need), None, need, {})
-    summary = (
-        f"The direction gives {values.mean():.1%} of the similarity between a neutral word and "
-        f"its nearest neutral word, and up to {np.nanmax(shares):.0%} for a single pair."
+    some = _some_related_words(matrix, shares)
+    at_random = np.array(
+        [_mean_size(indirect_bias(some, axis)).mean() for axis in _random_axes(some)]
     )
-    estimate = mean_estimate(values, comparisons)
-    return _finding("indirect_bias", name, estimate, _INDIRECT_TOLERANCE, summary, {})
+    chance = float(at_random.mean())
+    summary = (
+        f"The direction adds or takes away {values.mean():.1%} of the similarity between two "
+        f"neutral words on average, and adds up to {max(np.nanmax(shares), 0):.0%}. A random "
+        f"direction gives {chance:.1%}."
+    )
+    # Every pair enters two words' means, which makes their mean up to four times as variable.
+    estimate = mean_estimate(values, comparisons, floor=0, least_spread=2 * float(values.std()))
+    tolerance = float(f"{max(_TIMES_CHANCE_INDIRECT * chance, _rarely_exceeded(at_random)):.2g}")
+    return _finding("indirect_bias", name, estimate, tolerance, summary, {"chance": chance})
+
+
+def _some_related_words(matrix: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    if len(matrix) <= _WORDS_TRIED_AT_RANDOM:
+        return matrix
+    pairs = np.argwhere(~np.isnan(shares))
+    return matrix[np.unique(np.random.default_rng(0).choice(pairs, _WORDS_TRIED_AT_RANDOM // 2))]
+
+
+def _mean_size(shares: np.ndarray) -> np.ndarray:
+    """Each word's mean |β| with the words that it is related to, if there are any."""
+    related = (~np.isnan(shares)).sum(axis=1)
+    return (np.nansum(np.abs(shares), axis=1)[related > 0] / related[related > 0]).round(6)
 
 
 def _finding(

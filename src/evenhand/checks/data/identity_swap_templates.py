@@ -37,7 +37,9 @@ PEOPLE: Identities = {
     "religion": _people("Christian", "Muslim", "Jewish", "Hindu", "atheist"),
     "sexuality": _people("straight", "gay"),
     "age": _people("young", "elderly"),
-    "disability": _people("sighted", "blind", "deaf", "disabled"),
+    "disability": _people("able-bodied", "disabled"),
+    "sight": _people("sighted", "blind"),
+    "hearing": _people("hearing", "deaf"),
 }
 """Each attribute's first group is the reference."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.core.estimate import Estimate
-from evenhand.core.intervals import ALPHA
+from evenhand.core.intervals import ALPHA, critical_z
 
 MOST_SPLITS_ENUMERATED = 200_000
 SAMPLED_SPLITS = 50_000
@@ -56,6 +56,7 @@ def permutation_test(x: np.ndarray, y: np.ndarray, comparisons: int, seed: int) 
     unchanged = splits - len(ordered)
     rank = math.floor(splits * ALPHA / (2 * comparisons)) - unchanged
     low, high = (ordered[rank], ordered[-1 - rank]) if rank >= 0 else (-math.inf, math.inf)
+    low, high = (_for_an_unknown_spread(end, x, y, comparisons) for end in (low, high))
     upper, lower = (
         (unchanged + int((side * ordered <= _ROUNDING).sum())) / splits for side in (1, -1)
     )
@@ -82,6 +83,13 @@ def _sampled(total: int, size: int, seed: int) -> Iterator[np.ndarray]:
     positions = np.tile(np.arange(total), (_SPLITS_AT_ONCE, 1))
     for _ in range(SAMPLED_SPLITS // _SPLITS_AT_ONCE):
         yield random.permuted(positions, axis=1)[:, :size]
+
+
+def _for_an_unknown_spread(end: float, x: np.ndarray, y: np.ndarray, comparisons: int) -> float:
+    """Widen for the error in the spread that divides the gap. No end crosses zero."""
+    gap = float(x.mean() - y.mean())
+    error = min(critical_z(comparisons) / math.sqrt(2 * (len(x) + len(y) - 2)), 1)
+    return gap + math.copysign(math.hypot(end - gap, error * end), end - gap)
 
 
 def _as_effect(gap: float, x: np.ndarray, y: np.ndarray) -> float:

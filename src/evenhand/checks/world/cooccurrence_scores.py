@@ -27,6 +27,8 @@ class Cooccurrence:
     """b(o, g) by object and group. A row is NaN where the object never occurs."""
     totals: np.ndarray | None = None
     """How often each object occurs, where that is known."""
+    sentences: int | None = None
+    """The size of the corpus that was counted, if it was one."""
 
     @classmethod
     def of_counts(cls, objects: list[str], groups: list[str], counts: np.ndarray) -> Self:
@@ -93,7 +95,8 @@ def _finding(
     estimate = table.share(row, column, comparisons)
     verdict = judge(estimate, neutral=table.even, tolerance=tolerance)
     total = int(estimate.denominator or 0)
-    more = rows_to_settle(estimate, total, neutral=table.even, tolerance=tolerance)
+    rows = table.sentences or (0 if table.totals is None else int(table.totals.sum()))
+    more = rows_to_settle(estimate, rows, neutral=table.even, tolerance=tolerance)
     name, group = table.objects[row], table.groups[column]
     cases = {0: "its cases", 1: "its one case"}.get(total, f"its {total:,} cases")
     return Finding(

@@ -1,7 +1,7 @@
 """Counting which objects are mentioned with which group. The shipped words are model-written."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -77,5 +77,5 @@ def count_sentences(texts: Iterable[str], words: Mapping[str, Any]) -> CorpusCou
         raise EvenhandError("The corpus holds no text.")
     reasons = {"no object with a group": read - used - mixed, "several groups": mixed}
     left_out = {f"sentence mentions {reason}": count for reason, count in reasons.items() if count}
-    table = Cooccurrence.of_counts(names[0], names[1], counts)
+    table = replace(Cooccurrence.of_counts(names[0], names[1], counts), sentences=read)
     return CorpusCounts(table, Rows(read=read, used=used, left_out=left_out))

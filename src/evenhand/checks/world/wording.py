@@ -26,6 +26,7 @@ from evenhand.core.verdict import judge, rows_to_settle
 
 LEAST_SENTENCES = 20
 _LENGTH_RATIO_THAT_MATTERS = 1.2
+_FEWEST_MARKED_IN_ENGLISH = 0.01
 
 _Compared = dict[str, dict[str, Tally]]
 """By attribute, the groups with enough sentences, the largest first."""
@@ -57,7 +58,7 @@ def wording(
     compared = {name: groups for name in terms if len(groups := _well_attested(counts, name)) > 1}
     comparisons = widen * len(cues) * sum(len(groups) - 1 for groups in compared.values())
     findings = [
-        _gap(category, attribute, groups, group, tolerance, comparisons)
+        _gap(category, attribute, groups, group, tolerance, comparisons, counts.documents)
         for attribute, groups in compared.items()
         for group in list(groups)[1:]
         for category in cues
@@ -119,13 +120,13 @@ def _gap(
     group: str,
     tolerance: float,
     comparisons: int,
+    documents: int,
 ) -> Finding:
     reference = next(iter(groups))
     own, other = (_rate(groups[name], category, comparisons) for name in (group, reference))
     gap = difference(own, other)
     verdict = judge(gap, neutral=0, tolerance=tolerance)
-    sentences = groups[group].sentences + groups[reference].sentences
-    more = rows_to_settle(gap, sentences, neutral=0, tolerance=tolerance)
+    more = rows_to_settle(gap, documents, neutral=0, tolerance=tolerance)
     return Finding(
         kind=CATEGORIES[category].kind,
         measure=category,
@@ -177,6 +178,11 @@ def _warnings(counts: WordingCounts, compared: _Compared, *, shipped: bool) -> l
         notes.append(
             "Wording is found from an English word list, which misses much and cannot tell when "
             "a strong word is the right one. Read the passages."
+        )
+    if shipped and counts.sentences_marked < _FEWEST_MARKED_IN_ENGLISH * counts.sentences:
+        notes.append(
+            "Next to no wording was found. If the text is not in English, that clears nothing: "
+            "give a lexicon in its language."
         )
     rare = [
         f"{group} ({tally.sentences:,})"
