@@ -135,3 +135,26 @@ def test_a_rater_in_two_groups_is_refused():
     item, rater, rating = panel(3)
     with pytest.raises(EvenhandError, match="has both"):
         checks.annotators(item, rater, rating, rater_groups={"g": item % 2})
+
+
+def test_a_code_for_no_answer_is_never_taken_in_silence(cli, tmp_path):
+    def run(code, *flags):
+        rows = [(item, rater, 1 + (item + rater) % 5) for item in range(9) for rater in range(3)]
+        pd.DataFrame([*rows, (9, 0, code)], columns=list("irv")).to_csv(tmp_path / "r.csv")
+        columns = ["--item", "i", "--rater", "r", "--rating", "v"]
+        return cli("check", "annotators", tmp_path / "r.csv", *columns, *flags)
+
+    assert "--nominal" in run("skip").err
+    assert "mean rating" in run("skip", "--missing", "skip").out
+    assert run("skip", "--nominal").status == 0
+    assert "99 lies far from the others" in run(99).out
+    assert "lies far" not in run(7).out
+
+
+def test_an_open_finding_on_raters_asks_for_raters_not_rows():
+    item, rater = np.divmod(np.arange(400), 4)
+    ratings = np.random.default_rng(0).integers(5, size=400)
+    report = checks.annotators(item, rater, ratings, rater_groups={"g": rater % 2})
+    finding = report.findings[0]
+    assert (finding.verdict, finding.rows_to_settle) == ("inconclusive", None)
+    assert finding.summary.endswith("more raters.")

@@ -58,8 +58,9 @@ def test_every_role_of_check_data_and_its_commands(findings, cli):
     assert tried == {"merit", "postcode", "oximeter"}
     commands = {f["kind"]: f["command"] for f in found if f.get("command")}
     assert commands.keys() == {"world.historical", "data.proxy", "data.sampling"}
-    for command in commands.values():
-        done = cli(*shlex.split(command)[1:], "--method", "reweighing")
+    for kind, command in commands.items():
+        quick = [] if kind == "data.sampling" else ["--method", "reweighing"]
+        done = cli(*shlex.split(command)[1:], *quick)
         assert done.status == 0, done.err
 
 
@@ -161,6 +162,7 @@ def test_objects_from_pixel_boxes_and_from_masks(findings):
         (f"{DATA} --score score", "threshold"),
         (f"{DATA} --reference b", "COL=VALUE"),
         (f"{DATA} --population g=0.5", "COL=GROUP=SHARE"),
+        (f"{DATA} --population g=a=1 --population g=a=2", "twice"),
         (f"{DATA} --target oxygen:high", "cut points"),
         (f"{DATA} --measured-tolerance 3", "COL=NUMBER"),
         (f"{DATA} --target oxygen:nan", "cut points"),
@@ -183,3 +185,4 @@ def test_bad_input_is_one_message(cli, line, message):
     done = cli(*line.split())
     assert (done.status, done.out) == (2, "")
     assert message in done.err
+    assert done.err.count("\n") == 1

@@ -13,7 +13,7 @@ instrument error, observer bias, investigator bias, sampling bias, selection bia
 self-selection bias, dataset bias, survivorship bias, annotator bias, inherited bias, model bias,
 algorithmic bias, OMR, FPR, FNR, FOR, FDR, equalized odds, calibration, demographic parity,
 disparate impact, individual fairness, counterfactual direct error rate, cognitive biases,
-feedback loops, protected attribute"""
+feedback loops, protected attribute, bias, overfit, underfit, true positive rate"""
 
 
 def test_every_term_of_the_paper_is_explained():

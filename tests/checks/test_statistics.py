@@ -179,7 +179,7 @@ def test_masks_give_the_boxes_result():
     [
         (lambda: checks.base_rates(GROUP, GROUP), "Give booleans"),
         (lambda: checks.base_rates(LABELS, GROUP[:9]), "has 9 values"),
-        (lambda: checks.base_rates(LABELS, ["a"] * 400), "1 distinct"),
+        (lambda: checks.base_rates(LABELS, ["a"] * 400), "only 'a'"),
         (lambda: checks.base_rates(LABELS, GROUP, reference={"group": "c"}), "no group 'c'"),
         (lambda: checks.population_shares({"g": GROUP}, {"g": {"a": 1}}), "share for 'b'"),
         (lambda: checks.population_shares({"g": GROUP}, {"g": {"a": 0.2, "b": 0.2}}), "add up"),

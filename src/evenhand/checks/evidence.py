@@ -39,8 +39,8 @@ class Claim:
     feature: str | None = None
     neutral: float | None = None
     tolerance: float | None = None
-    narrows: bool = True
-    """Whether more rows of the same mix would narrow the interval."""
+    settled_by: str | None = None
+    """What would narrow the interval, as a plural, where more rows of the same mix would not."""
     rows: int | None = None
     """The rows that the interval rests on, where more of the others would not narrow it."""
     worst_of: Hashable = None
@@ -170,8 +170,10 @@ def _judge(claim: Claim, comparisons: int, rows: int) -> Finding:
     tolerance = kind.tolerance if claim.tolerance is None else claim.tolerance
     estimate = claim.interval(comparisons)
     verdict = judge(estimate, neutral=neutral, tolerance=tolerance)
-    more_rows = None
-    if verdict == "inconclusive" and claim.narrows:
+    more_rows, summary = None, _sentence(claim, estimate)
+    if verdict == "inconclusive" and claim.settled_by:
+        summary += f" Settling it takes more {claim.settled_by}."
+    elif verdict == "inconclusive":
         more_rows = rows_to_settle(
             estimate, claim.rows or rows, neutral=neutral, tolerance=tolerance
         )
@@ -179,7 +181,7 @@ def _judge(claim: Claim, comparisons: int, rows: int) -> Finding:
         kind=claim.kind,
         measure=claim.measure,
         verdict=verdict,
-        summary=_sentence(claim, estimate),
+        summary=summary,
         estimate=estimate,
         attribute=claim.attribute,
         group=claim.group,
@@ -205,7 +207,7 @@ def _sentence(claim: Claim, estimate: Estimate) -> str:
 
 def _number(value: float, format: NumberFormat) -> str:
     if format == "points":
-        return f"{100 * value:+.1f}"
+        return f"{100 * value:+z.1f}"
     if 0 < abs(value) < 0.01:
         return f"{value:.2g}"
     return f"{value:z,.{3 if abs(value) < 10 else 1 if abs(value) < 1000 else 0}f}"

@@ -129,10 +129,13 @@ def groupings(
     for attribute, values in attributes.items():
         names, codes = categories(values, repr(attribute), size)
         size = len(codes)
-        if not at_least <= len(names) <= MAX_GROUPS:
+        if len(names) < at_least:
+            held = f"only {names[0]!r}" if names else "no values"
+            raise EvenhandError(f"{attribute!r} holds {held}. A comparison needs two groups.")
+        if len(names) > MAX_GROUPS:
             raise EvenhandError(
-                f"{attribute!r} has {len(names):,} distinct values. Groups are compared for "
-                f"{at_least} to {MAX_GROUPS}; put a number such as age into bands first."
+                f"{attribute!r} has {len(names):,} distinct values, and up to {MAX_GROUPS} groups "
+                "are compared. Put a number such as age into bands first."
             )
         known = [name != MISSING_GROUP for name in names]
         chosen = int((np.bincount(codes[codes >= 0]) * known).argmax())

@@ -55,6 +55,11 @@ def standardise(outcome: Mask, in_group: Mask, covariates: Columns, seed: int) -
     return Standardised(rate, unmatched, propensity)
 
 
+def more_overlap(unmatched: float) -> str | None:
+    """What a claim needs where unmatched rows, not too few rows, keep its interval wide."""
+    return "rows of the group that are like the reference's" if unmatched >= 0.01 else None
+
+
 def _cross_fitted(
     outcome: Mask, in_group: Mask, covariates: Columns, seed: int
 ) -> tuple[Floats, Floats]:

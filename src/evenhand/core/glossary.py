@@ -50,7 +50,7 @@ TERMS = _load()
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"bias(es)?$", "", re.sub(r"[^a-z]", "", name.casefold()))
+    return re.sub(r"(?<=.)bias(es)?$", "", re.sub(r"[^a-z]", "", name.casefold()))
 
 
 def look_up(name: str) -> Term:

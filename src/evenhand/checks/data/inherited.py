@@ -28,7 +28,7 @@ from evenhand.checks.inputs import (
 )
 from evenhand.checks.prediction import at_most
 from evenhand.checks.rate_gaps import rate_chart
-from evenhand.checks.standardise import MOST_UNMATCHED, standardise
+from evenhand.checks.standardise import MOST_UNMATCHED, more_overlap, standardise
 from evenhand.checks.statistics import Linear
 from evenhand.core.blocks import Block, Series, XYChart
 from evenhand.core.errors import EvenhandError
@@ -160,10 +160,10 @@ def _passed_on(
         measure="passed_on",
         interval=found.interval(slack=unmatched),
         statement=(
-            f"Of the gap of {100 * total:+.1f} points in positive predictions between "
+            f"Of the gap of {100 * total:+z.1f} points in positive predictions between "
             f"{grouping.label(code)} and {about['reference']}, the part through {name} is"
         ),
-        narrows=unmatched < 0.01,
+        settled_by=more_overlap(unmatched),
         details={"total": total, "unmatched": unmatched},
         **about,
     )

@@ -104,7 +104,7 @@ def _change(positive: Floats, other: Floats, title: str, grouping: Grouping, cod
         interval=(after - before).interval(),
         statement=(
             f"The gap of {grouping.label(code)} against {about['reference']} is "
-            f"{100 * before.value:+.1f} points with the label and {100 * after.value:+.1f} with "
+            f"{100 * before.value:+z.1f} points with the label and {100 * after.value:+z.1f} with "
             f"{title} as the target, a change of"
         ),
         feature=title,

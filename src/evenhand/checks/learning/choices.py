@@ -127,11 +127,11 @@ def _change(
         interval=(second - first).interval(),
         statement=(
             f"The {RATES[rate]} gap of {grouping.label(code)} against {about['reference']} is "
-            f"{100 * first.mean.value:+.1f} points with “{pair[0]}” and "
-            f"{100 * second.mean.value:+.1f} with “{pair[1]}”, where seeds move it by "
+            f"{100 * first.mean.value:+z.1f} points with “{pair[0]}” and "
+            f"{100 * second.mean.value:+z.1f} with “{pair[1]}”, where seeds move it by "
             f"{100 * spread:.1f}: a change of"
         ),
-        narrows=False,
+        settled_by="seeds and rows",
         worst_of=(kind, rate, grouping.attribute, code),
         details={"choice": choice, "from": pair[0], "to": pair[1], "seed_spread": spread},
         **about,

@@ -63,7 +63,10 @@ def refits(
             note += f" It makes the same decision for {agreement:.1%} of the held-out rows."
 
     def draw(findings: list[Finding]) -> list[Block]:
-        rows: list[list[Cell]] = [[name, float(trials.accuracy(name).mean())] for name in variants]
+        rows: list[list[Cell]] = [
+            [name, ", ".join(variant.without), float(trials.accuracy(name).mean())]
+            for name, variant in variants.items()
+        ]
         return [
             Text(text=f"{note} No cause is claimed for a source not tested below.", tone="note"),
             *verdict_chart(
@@ -73,7 +76,11 @@ def refits(
                 label=lambda f: f"{f.feature}; {who(f)}, {RATES[str(f.measure)[6:]]}",
             ),
             Table(
-                columns=[Column(name="Refitted"), Column(name="Accuracy", format="percent")],
+                columns=[
+                    Column(name="Refitted"),
+                    Column(name="Features left out"),
+                    Column(name="Accuracy", format="percent"),
+                ],
                 rows=rows,
             ),
         ]
@@ -94,12 +101,12 @@ def _effect(trials: Trials, repair: Repair, rate: str, grouping: Grouping, code:
         statement=(
             f"Refitted {repair.title} (accuracy {now:.1%}, from {was:.1%}), a stand-in model's "
             f"{RATES[rate]} gap for {grouping.label(code)} against {about['reference']} goes from "
-            f"{100 * before.mean.value:+.1f} to {100 * after.mean.value:+.1f} points, a change of"
+            f"{100 * before.mean.value:+z.1f} to {100 * after.mean.value:+z.1f} points, a change of"
         ),
         feature=repair.title,
         neutral=0,
         tolerance=0.05,
-        narrows=False,
+        settled_by="rows of the group",
         details={
             "before": before.mean.value,
             "after": after.mean.value,

@@ -25,7 +25,7 @@ from evenhand.checks.inputs import (
     yes_or_no,
 )
 from evenhand.checks.prediction import at_most
-from evenhand.checks.standardise import MOST_UNMATCHED, Standardised, standardise
+from evenhand.checks.standardise import MOST_UNMATCHED, Standardised, more_overlap, standardise
 from evenhand.checks.statistics import Linear
 from evenhand.core.blocks import Block, Cell, Column, Series, Table, Text, XYChart
 from evenhand.core.errors import EvenhandError, unknown_name
@@ -189,11 +189,11 @@ def _claims(
                 measure=f"{rate}_{part}",
                 interval=found.interval(slack=unmatched),
                 statement=(
-                    f"Of the {rate.upper()} gap of {100 * total:+.1f} points between "
+                    f"Of the {rate.upper()} gap of {100 * total:+z.1f} points between "
                     f"{grouping.label(code)} and {about['reference']}, under the stated graph, "
                     f"the {words} is"
                 ),
-                narrows=unmatched < 0.01,
+                settled_by=more_overlap(unmatched),
                 details={"total": total, "unmatched": unmatched},
                 **about,
             )

@@ -218,8 +218,8 @@ def _hidden_gap(
         interval=(after - before).interval(),
         statement=(
             f"The {name.upper()} gap of {grouping.label(code)} against {about['reference']} is "
-            f"{100 * before.value:+.1f} points by the recorded labels and {100 * after.value:+.1f} "
-            "by the corrected ones, a change of"
+            f"{100 * before.value:+z.1f} points by the recorded labels and "
+            f"{100 * after.value:+z.1f} by the corrected ones, a change of"
         ),
         details={"recorded": before.value, "corrected": after.value},
         **about,

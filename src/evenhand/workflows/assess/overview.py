@@ -53,7 +53,6 @@ def _not_assessed(kind: str, criteria: Sequence[str]) -> Finding:
     needs = (
         f"Needs `{name}` among the `criteria`." if passed_over else f"Needs {TERMS[kind].needs}."
     )
-    needs = needs.replace("`[", "[").replace("]`", "]")
     return Finding(
         kind=kind, verdict="not_assessed", summary=needs, estimate=Estimate.undefined(needs)
     )
@@ -74,17 +73,22 @@ def _summary(findings: Sequence[Finding]) -> list[str]:
     of_model = [finding for finding in biased if _stage(finding.kind) == "model"]
     # Consistency is not a gap between groups, so its size does not compare with theirs.
     of_model.sort(key=lambda finding: finding.kind == "model.individual")
-    return [*summarise(of_model[:1] or biased[:1]), *_sources(biased), *_link(refits)]
+    return [
+        *summarise(of_model[:1] or biased[:1]),
+        *_sources(biased, bool(of_model)),
+        *_link(refits),
+    ]
 
 
-def _sources(biased: Sequence[Finding]) -> list[str]:
+def _sources(biased: Sequence[Finding], model_is_biased: bool) -> list[str]:
     kinds = {finding.kind for finding in biased}
     places = [
         f"in the {stage} ({', '.join(titles)})"
         for stage in ("world", "data", "learning")
         if (titles := [KINDS[k].title.lower() for k in KINDS if k in kinds and _stage(k) == stage])
     ]
-    return [f"Possible sources: {', '.join(places)}."] if places else []
+    lead = "Possible sources:" if model_is_biased else "Bias was found"
+    return [f"{lead} {', '.join(places)}."] if places else []
 
 
 def _link(refits: Sequence[Finding]) -> list[str]:

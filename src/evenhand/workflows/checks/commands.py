@@ -52,5 +52,6 @@ def _remedy(finding: Finding, shares: Mapping[str, float]) -> list[tuple[str, st
         return [("--exclude", finding.feature)]
     if finding.measure in ("share", "share_ratio") and finding.details["sample"]:
         total = sum(shares.values())
-        return [("--population", f"{group}={share / total:.4g}") for group, share in shares.items()]
+        figures = [f"{group}={share / total:.4g}" for group, share in shares.items()]
+        return [("--method", "population"), *(("--population", figure) for figure in figures)]
     return []

@@ -197,6 +197,8 @@ class TableData:
         for setting in self.options.population:
             attribute, _, rest = setting.partition("=")
             group, _, share = rest.rpartition("=")
+            if group in shares.get(attribute, {}):
+                raise EvenhandError(f"The population gives {attribute}={group} twice. Keep one.")
             try:
                 shares.setdefault(attribute, {})[group] = float(share if group else "")
             except ValueError:

@@ -1,5 +1,6 @@
 """The checks whose table is not the training data: a reference list, or one row per rating."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import log
 from evenhand.core.report import Report
 from evenhand.tables.groups import MISSING_GROUP
-from evenhand.tables.labels import class_key
+from evenhand.tables.labels import class_key, listing
+from evenhand.tables.numbers import parse_number
 from evenhand.tables.options import ReadOptions
 from evenhand.tables.writing import write_csv
 from evenhand.workflows.checks.options import AnnotatorOptions, CoverageOptions
@@ -67,6 +69,8 @@ def check_annotators(table: Any, options: AnnotatorOptions, reading: ReadOptions
     roles = [options.item, options.rater, options.rating, options.truth, *specs]
     sample = Sample(table, roles, reading)
     on_a_scale = sample.table.is_numeric(options.rating) and not options.nominal
+    if not on_a_scale and not options.nominal:
+        _refuse_words_on_a_scale(sample.table.classes(options.rating).classes, options.rating)
     spelling: dict[str, str] = {}
 
     def ratings(name: str) -> Any:
@@ -91,6 +95,16 @@ def check_annotators(table: Any, options: AnnotatorOptions, reading: ReadOptions
         tolerance=options.tolerance,
     )
     return Checked(evidence, [sample])
+
+
+def _refuse_words_on_a_scale(values: Sequence[str], name: str) -> None:
+    """One "skip" would otherwise turn the whole scale into classes with no order."""
+    words = [value for value in values if parse_number(value) is None]
+    if words and len(values) - len(words) >= 2:
+        raise EvenhandError(
+            f"Column {name!r} holds numbers, and also {listing(words)}. Name what is no rating "
+            "with --missing, or treat every value as a class with --nominal."
+        )
 
 
 def write_consensus(report: Report, path: Path, options: AnnotatorOptions) -> None:

@@ -141,6 +141,7 @@ def annotators(
     metrics |= {"consensus": consensus.labels} if consensus else {}
     warnings = left_out([], {"item, rater or rating": np.where(whole, 0, np.nan)})
     warnings += left_out(by_rater, unit="rater") + left_out(by_item, unit="item")
+    warnings += [] if values is None else _off_the_scale(values)
     summary = partial(_summary, agreement)
     return Evidence("Annotators", claims, draw, size, warnings, {"annotators": metrics}, summary)
 
@@ -171,6 +172,17 @@ def _refuse_unusable(raters: int, classes: list[str], numeric: bool) -> None:
             f"The ratings are text with {len(classes):,} values. Give numbers, or up to "
             f"{MOST_CLASSES} classes."
         )
+
+
+def _off_the_scale(values: Floats) -> list[str]:
+    """A code such as 99 for "no answer" stretches the scale, and with it the tolerance."""
+    levels = np.unique(values)
+    return [
+        f"The rating {end:g} lies far from the others, which run from {rest[0]:g} to {rest[-1]:g}. "
+        "It was used as a rating: if it means no answer, mark it as missing."
+        for end, rest in ((levels[0], levels[1:]), (levels[-1], levels[:-1]))
+        if len(rest) > 1 and np.abs(rest - end).min() > np.ptp(rest)
+    ]
 
 
 def _one_each(values: Any, name: str, unit: Codes, unit_names: list[str]) -> Any:

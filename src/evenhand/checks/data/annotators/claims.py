@@ -114,7 +114,7 @@ def rater_group(scale: Scale, raters: Grouping, code: int) -> Claim:
         f"On the same items, the {scale.noun} from {raters.label(code)} ({_raters(size)}), minus "
         f"that from {about['reference']} ({_raters(others)}), is"
     )
-    return scale.claim("rater_group", interval, statement, narrows=False, **about)
+    return scale.claim("rater_group", interval, statement, settled_by="raters", **about)
 
 
 def rater_group_by_items(
@@ -132,7 +132,9 @@ def rater_group_by_items(
         f"{scale.noun} on items with {items.label(item_code)}, minus that on "
         f"{items.names[items.reference]}, is"
     )
-    return scale.claim("rater_group_by_item_group", interval, statement, narrows=False, **about)
+    return scale.claim(
+        "rater_group_by_item_group", interval, statement, settled_by="raters", **about
+    )
 
 
 def item_group(scale: Scale, items: Grouping, code: int, truth: Floats | None) -> Claim:
@@ -168,4 +170,6 @@ def item_group(scale: Scale, items: Grouping, code: int, truth: Floats | None) -
         f"{items.label(code)}, minus that on {about['reference']}, is"
     )
     interval = student(change.mean(), variance, min(map(len, samples)) - 1)
-    return scale.claim("item_group", interval, statement, narrows=False, **about)
+    return scale.claim(
+        "item_group", interval, statement, settled_by="raters and true labels", **about
+    )
