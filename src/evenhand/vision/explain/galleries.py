@@ -12,8 +12,8 @@ from evenhand.vision.posterior.ensemble import Ensemble
 from evenhand.vision.training.inputs import ImageInputs
 
 _MOST_CLASSES = 12
-_TYPICAL, _CONFLICTING, _PER_CLUSTER = 3, 6, 2
-_MAPS, _WRONG_LABELS = 8, 18
+_TYPICAL, _CONFLICTING, _PER_CLUSTER = 2, 6, 2
+_MAPS, _WRONG_LABELS = 8, 16
 
 
 def gallery_sections(diagnosis: Diagnosis, model: Ensemble) -> list[Section]:
