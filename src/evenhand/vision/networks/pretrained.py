@@ -60,14 +60,24 @@ def rebuild_pretrained(architecture: Architecture) -> nn.Module:
     config: dict[str, Any] = dict(architecture.config)
     if architecture.family == "hf":
         transformers = _transformers()
-        settings = transformers.AutoConfig.for_model(**config)
-        return _HubFeatures(_without_pooler(transformers.AutoModel.from_config(settings)))
+        settings = transformers.AutoConfig.for_model(**_without_code(config))
+        model = transformers.AutoModel.from_config(settings, trust_remote_code=False)
+        return _HubFeatures(_without_pooler(model))
     import timm
 
     # The entry point takes only layer settings, where `create_model` would also open files.
     return timm.models.model_entrypoint(config["architecture"])(
         **config["arguments"] | {"pretrained": False, "num_classes": 0}
     )
+
+
+def _without_code(config: dict[str, Any]) -> dict[str, Any]:
+    """Drop the keys by which transformers would fetch classes or kernels from a hub repository."""
+    return {
+        key: _without_code(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if key != "auto_map" and "_implementation" not in key
+    }
 
 
 def _unknown(name: str, known: list[str]) -> EvenhandError:
