@@ -8,9 +8,14 @@ from PIL import Image, ImageOps
 from evenhand.core.errors import EvenhandError
 from evenhand.vision.data.decoding import Size
 
+_DARK = 64
+
 
 def read_mask(path: Path, size: Size) -> np.ndarray:
-    """True on the opaque part or, in an opaque file, the bright part. 0 and 1 will do for that."""
+    """True on the opaque part or, in an opaque file, the bright part.
+
+    Where a file numbers its objects, by a palette or by small values, all but black is marked.
+    """
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
@@ -18,10 +23,11 @@ def read_mask(path: Path, size: Size) -> np.ndarray:
             if opacity is not None and np.min(opacity) < 255:
                 image = opacity
             levels = np.asarray(image.convert("F"))
+            numbered = file.format != "JPEG" and (image.mode == "P" or levels.max() < _DARK)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
         raise EvenhandError(
             f"Cannot read the mask {path}: {reason}. Replace it, or leave its cell empty."
         ) from None
-    marked = Image.fromarray((levels > levels.max() / 2).astype(np.float32))
+    marked = Image.fromarray((levels > (0 if numbered else levels.max() / 2)).astype(np.float32))
     return np.asarray(marked.resize(size[::-1], Image.Resampling.BOX)) >= 0.5

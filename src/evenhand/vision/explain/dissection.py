@@ -139,7 +139,9 @@ def _masks(
     return torch.from_numpy(marked).flatten(2).float(), known.float()
 
 
-def require_masks(masks: Mapping[str, Sequence[Path | None]], rows: Sequence[int], size: tuple[int, int]) -> None:
+def require_masks(
+    masks: Mapping[str, Sequence[Path | None]], rows: Sequence[int], size: tuple[int, int]
+) -> None:
     for concept, files in masks.items():
         if not any(read_mask(file, size).any() for row in rows if (file := files[row])):
             raise EvenhandError(

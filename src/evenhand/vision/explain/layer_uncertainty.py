@@ -24,7 +24,9 @@ def feature_uncertainty(
 ) -> np.ndarray:
     """Per image: the deviation across members of the layer's outputs, averaged over those."""
     spreads = [
-        responses(backbones, [layer], inputs.take(batch))[layer].std(0, correction=0).mean((1, 2, 3))
+        responses(backbones, [layer], inputs.take(batch))[layer]
+        .std(0, correction=0)
+        .mean((1, 2, 3))
         for batch in rows.split(inputs.inference_batch)
     ]
     return torch.cat(spreads).cpu().double().numpy()

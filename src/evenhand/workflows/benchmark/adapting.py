@@ -41,11 +41,15 @@ def _add_row(plan: Plan, source: str) -> None:
     method = find_method(source)
     if method.name in plan.rows:
         raise EvenhandError(f"The plan has a row {method.name!r}. Select it with --row.")
-    plan.rows[method.name] = Row(settings={"method": source}, grouped=method.uses_groups)
-    for data in plan.data.values():
-        # A data set that is there for an analysis has no place in the tables of accuracy.
-        if not data.analyse and (data.groups or not method.uses_groups or "infer" in method.options.model_fields):
-            data.rows.append(method.name)
+    needs_groups = method.uses_groups and "infer" not in method.options.model_fields
+    # A data set that is there for an analysis has no place in the tables of accuracy.
+    suited = [d for d in plan.data.values() if not d.analyse and (d.groups or not needs_groups)]
+    if not suited:
+        raise EvenhandError(f"No data set of the plan suits {method.name}. Give one its groups.")
+    like = "erm" if all("erm" in data.rows for data in suited) else None
+    plan.rows[method.name] = Row(settings={"method": source}, like=like, grouped=method.uses_groups)
+    for data in suited:
+        data.rows.append(method.name)
 
 
 def _check_settings(plan: Plan, data: str) -> None:
@@ -58,3 +62,8 @@ def _check_settings(plan: Plan, data: str) -> None:
         for values in candidates:
             settings = Settings.checked(values, where=f"the row {row} of {data}")
             method_options(find_method(settings.method), settings)
+            if settings.devices * settings.nodes > 1:
+                raise EvenhandError(
+                    f"The row {row} of {data} asks for several devices, and a benchmark uses one. "
+                    "Start one command per GPU, each with its own --only."
+                )

@@ -1,8 +1,10 @@
-"""Whether each claim of the paper held, by rules that were fixed before any result."""
+"""Whether each claim of the paper held."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+from scipy import stats
 
 from evenhand.vision.data.dataset import TRAIN
 from evenhand.workflows.benchmark import published
@@ -15,9 +17,9 @@ _WEAK_CORRELATION = 0.3
 _UNCERTAINTY_KEPT = 0.5
 
 RULES = (
-    "A difference is taken seed by seed. It held, or failed, where its mean lies over two "
-    "standard errors from zero on that side; with few seeds this is a lenient rule, and one seed "
-    f"shows nothing. Little means within {_LITTLE_POINTS} point. Uncorrelated means that each "
+    "A difference is taken seed by seed. It held, or failed, where a one-sided t-test at 5% puts "
+    "it on that side of zero. The seeds share their data, and the tests are not corrected for "
+    f"their number. Little means within {_LITTLE_POINTS} point. Uncorrelated means that each "
     f"layer's mean r is within {_WEAK_CORRELATION} of zero. Uncollapsed means that at least "
     f"{_UNCERTAINTY_KEPT:.0%} of the training images' mean uncertainty is left."
 )
@@ -26,7 +28,7 @@ RULES = (
 _BEATS = (
     ("Sharpening improves on its Bayesian start", "sharpen", "bayes", None),
     ("Sharpening improves on EpiWt", "sharpen", "epiwt", None),
-    ("Sharpening heads beats sharpening the whole network", "sharpen", "sharpen-whole", None),
+    ("Sharpening the whole network does harm", "bayes", "sharpen-whole", None),
     ("PCGrad beats the sharpening loss alone", "sharpen", "sharpen-alone", None),
     ("PCGrad beats the weighted sum", "sharpen", "sharpen-sum", None),
     ("OccamNet beats ERM", "occam", "erm", "biased-mnist"),
@@ -43,7 +45,13 @@ class Claim:
 
 
 def claims(board: Board) -> list[Claim]:
-    return [*_uncertainty(board), *_accuracy(board), *_members(board), *_gaps(board), *_collapse(board)]
+    return [
+        *_uncertainty(board),
+        *_accuracy(board),
+        *_members(board),
+        *_gaps(board),
+        *_collapse(board),
+    ]
 
 
 def above_zero(difference: Figures) -> str:
@@ -51,7 +59,8 @@ def above_zero(difference: Figures) -> str:
         return NOT_RUN
     if difference.sd is None:
         return UNCLEAR
-    if abs(difference.mean) <= 2 * difference.sd / math.sqrt(len(difference.values)):
+    seeds = len(difference.values)
+    if abs(difference.mean) <= stats.t.ppf(0.95, seeds - 1) * difference.sd / math.sqrt(seeds):
         return UNCLEAR
     return HELD if difference.mean > 0 else FAILED
 
@@ -64,8 +73,8 @@ def _gain(board: Board, data: str, first: str, second: str) -> Figures:
     return board.figures(data, first, ACCURACY).minus(board.figures(data, second, ACCURACY))
 
 
-def _points(gain: Figures) -> str:
-    return "" if gain.mean is None else f"{gain.text(sign='+')} points"
+def _points(gain: Figures, first: str, second: str) -> str:
+    return "" if gain.mean is None else f"{first} minus {second}: {gain.text(sign='+')} points"
 
 
 def _uncertainty(board: Board) -> Iterator[Claim]:
@@ -87,7 +96,7 @@ def _accuracy(board: Board) -> Iterator[Claim]:
         for data in _with(board, first, second):
             if only in (None, data):
                 gain = _gain(board, data, first, second)
-                yield Claim(claim, data, above_zero(gain), _points(gain))
+                yield Claim(claim, data, above_zero(gain), _points(gain, first, second))
 
 
 def _members(board: Board) -> Iterator[Claim]:
@@ -96,7 +105,8 @@ def _members(board: Board) -> Iterator[Claim]:
         if gain.mean is not None:
             clear = FAILED if above_zero(gain) != UNCLEAR else UNCLEAR
             verdict = HELD if abs(gain.mean) <= _LITTLE_POINTS else clear
-        yield Claim("More members change little", data, verdict, _points(gain))
+        evidence = _points(gain, "sharpen-more", "sharpen")
+        yield Claim("More members change little", data, verdict, evidence)
 
 
 def _gaps(board: Board) -> Iterator[Claim]:

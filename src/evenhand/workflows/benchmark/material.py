@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from evenhand.core.errors import unknown_name
 from evenhand.core.progress import log
 from evenhand.vision.data.cache import cache_key
 from evenhand.vision.data.dataset import TRAIN, ImageSet
 from evenhand.vision.data.generators import GENERATORS, generate
 from evenhand.vision.data.generators.folder import DESCRIPTION, MANIFEST
+from evenhand.vision.data.groups import named_columns
 from evenhand.vision.data.images import decoded_chunks
 from evenhand.vision.data.sources import open_data
 from evenhand.workflows.benchmark.options import BenchmarkOptions
@@ -38,12 +40,17 @@ def find_material(
     if path is None:
         return None
     images = open_data(path, for_training=True)
+    named_columns(images, data.groups)
+    if data.dissect and data.dissect not in images.masks:
+        raise unknown_name("concept", data.dissect, images.masks, where=f"the masks of {name}")
     if options.trial:
         images = images.subset(_a_few(images))
     described = {}
     if (path / DESCRIPTION).is_file() and (path / MANIFEST).is_file():
         described = json.loads((path / DESCRIPTION).read_bytes())
-    return Material(images, described.get("name", name), described.get("replaced", {}), _key(images))
+    return Material(
+        images, described.get("name", name), described.get("replaced", {}), _key(images)
+    )
 
 
 def _generated(

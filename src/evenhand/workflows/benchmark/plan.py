@@ -104,7 +104,9 @@ class Plan(Options):
             start = {name: v for name, v in start.items() if name not in ("options", "groups")}
         groups: Values = {}
         if own.grouped:
-            groups = {"groups": on.groups} if on.groups or not on.infer else {"options.infer": on.infer}
+            groups = (
+                {"groups": on.groups} if on.groups or not on.infer else {"options.infer": on.infer}
+            )
         fixed = merged(start, groups, own.settings, on.change.get(row, Change()).settings)
         points = itertools.product(*grid.values())
         return [merged(fixed, dict(zip(grid, point, strict=True))) for point in points]

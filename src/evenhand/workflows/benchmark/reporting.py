@@ -67,7 +67,9 @@ def _warnings(board: Board, trial: bool) -> list[str]:
         elif name in board.materials and TEST not in board.materials[name].images.test_splits:
             warnings.append(f"{name} has no split called test, so the tables have no figure of it.")
         unfinished = [
-            row for row in data.rows if 0 < len(board.results(name, row)) < len(board.plan.seeds_of(name))
+            row
+            for row in data.rows
+            if 0 < len(board.results(name, row)) < len(board.plan.seeds_of(name))
         ]
         if unfinished:
             warnings.append(f"On {name}, some seeds are still to run for {some_of(unfinished)}.")

@@ -1,6 +1,7 @@
 """Every row of one data set: the grid search on the first seed, then the other seeds."""
 
-from dataclasses import dataclass, field
+import shutil
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,14 @@ from evenhand.core.progress import log
 from evenhand.core.provenance import file_hash
 from evenhand.vision.data.cache import cache_key
 from evenhand.vision.settings import Settings
+from evenhand.vision.training.checkpoints import Checkpoints
 from evenhand.workflows.benchmark.material import Material
 from evenhand.workflows.benchmark.options import BenchmarkOptions
 from evenhand.workflows.benchmark.plan import Plan, Values, merged
 from evenhand.workflows.benchmark.sharing import Tasks
 from evenhand.workflows.benchmark.trial import Result, read_result, run_trial
 
-_SAMPLERS = ("bayes", "sharpen", "epiwt")
+_NEVER_SAMPLE = ("erm", "upweight", "gdro", "pgi", "sd", "lff", "jtt", "dfr", "afr")
 
 
 @dataclass
@@ -40,18 +42,25 @@ class Search:
 
     def entries(self) -> dict[str, Entry]:
         """A row whose grid is not yet complete has no entry."""
-        tasks, entries = Tasks(self.material.images), dict[str, Entry]()
-        for row in self.plan.data[self.name].rows:
+        rows, seeds = self.plan.data[self.name].rows, self.plan.seeds_of(self.name)
+        tasks, entries = Tasks(self.material.images, self._checkpoints), dict[str, Entry]()
+        for row in rows:
             like = self.plan.rows[row].like
             if (like is None or like in entries) and (best := self._best(row, entries, tasks)):
                 entries[row] = best
         # Seed by seed, so that only one seed's shared models are in memory.
-        for seed in self.plan.seeds_of(self.name)[1:]:
-            tasks = Tasks(self.material.images)
+        for seed in seeds[1:]:
+            tasks = Tasks(self.material.images, self._checkpoints)
             for row, entry in entries.items():
                 if result := self._result(row, entry.values, seed, tasks):
                     entry.seeds[seed] = result
+        if self.trained == set(rows):
+            shutil.rmtree(self._checkpoints, ignore_errors=True)
         return entries
+
+    @property
+    def _checkpoints(self) -> Path:
+        return self.out / "checkpoints" / f"{self.name}-{self.material.key[:12]}"
 
     def _best(self, row: str, entries: dict[str, Entry], tasks: Tasks) -> Entry | None:
         like, best = self.plan.rows[row].like, None
@@ -70,7 +79,7 @@ class Search:
         if not self.options.trial:
             return settings
         samples = min(settings.samples_per_cycle, 2)
-        epochs = settings.cycles * samples if settings.method in _SAMPLERS else 1
+        epochs = 1 if settings.method in _NEVER_SAMPLE else settings.cycles * samples
         sharpen = settings.sharpen.model_copy(update={"iterations": 1})
         few = {"epochs": epochs, "samples_per_cycle": samples, "sharpen": sharpen}
         return settings.model_copy(update=few)
@@ -83,8 +92,11 @@ class Search:
         key = cache_key(self.material.key, identity, data.analyse, data.dissect)
         path = self.out / "results" / self.name / row / f"seed-{seed}-{key[:12]}.json"
         if (result := read_result(path)) is None and row in self.trained:
-            result = run_trial(tasks.prepared(settings), data)
+            prepared, own = tasks.prepared(settings), self._checkpoints / key
+            task = replace(prepared.task, checkpoints=Checkpoints(own))
+            result = run_trial(replace(prepared, task=task), data)
             write_text(path, result.model_dump_json(indent=1))
+            shutil.rmtree(own, ignore_errors=True)
             said = result.error or f"validation accuracy {result.validation:.1%}"
             log.info("%s, %s, seed %d: %s", self.name, row, seed, said)
         return result

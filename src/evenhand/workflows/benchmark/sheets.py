@@ -5,6 +5,7 @@ from typing import Any
 
 from evenhand.core import blocks
 from evenhand.vision.data.dataset import TEST
+from evenhand.vision.evaluation.comparison import SMALLEST_GROUP
 from evenhand.workflows.benchmark import published
 from evenhand.workflows.benchmark.board import (
     ACCURACY,
@@ -80,6 +81,7 @@ def sheets(board: Board) -> list[Sheet]:
             "table-1",
             "Table 1: plain test accuracy",
             _by_data_set(board, _methods(board), ACCURACY, published.TABLE_1),
+            _who_has_groups(board),
         ),
         Sheet(
             "table-1-group-balanced",
@@ -91,7 +93,8 @@ def sheets(board: Board) -> list[Sheet]:
             "table-1-worst-group",
             "Table 1, as worst-group test accuracy",
             _by_data_set(board, _methods(board), worst_group, {}),
-            f"{groups} The worst of many small groups is partly luck.",
+            f"{groups} An attribute's groups count from {SMALLEST_GROUP} images. The worst of many "
+            "small groups is partly luck.",
         ),
         _classes_of_bar(board),
         _backgrounds(board),
@@ -112,6 +115,15 @@ def _methods(board: Board) -> list[str]:
     return [row for row in board.plan.rows if row not in ABLATIONS]
 
 
+def _who_has_groups(board: Board) -> str:
+    plan = board.plan
+    if not (grouped := [plan.label(name) for name, row in plan.rows.items() if row.grouped]):
+        return ""
+    inferred = [name for name in board.compared if not plan.data[name].groups]
+    where = f" On {', '.join(inferred)} the groups are inferred." if inferred else ""
+    return f"These use groups: {', '.join(grouped)}.{where}"
+
+
 def _forms_of_sharpening(board: Board) -> list[str]:
     forms = [row for row in ABLATIONS if row in board.plan.rows]
     return [row for row in ("bayes", "sharpen", *forms) if forms and row in board.plan.rows]
@@ -119,7 +131,12 @@ def _forms_of_sharpening(board: Board) -> list[str]:
 
 def _by_data_set(board: Board, rows: list[str], measure: Measure, paper: dict) -> list[Cell]:
     return [
-        Cell(board.plan.label(row), board.title(data), board.figures(data, row, measure), paper.get((row, data)))
+        Cell(
+            board.plan.label(row),
+            board.title(data),
+            board.figures(data, row, measure),
+            paper.get((row, data)),
+        )
         for row in rows
         if any(row in board.plan.data[data].rows or (row, data) in paper for data in board.compared)
         for data in board.compared
@@ -132,7 +149,12 @@ def _of_one(
     if data not in board.plan.data:
         return []
     return [
-        Cell(board.plan.label(row), titles.get(key, key), board.figures(data, row, measure), paper.get((row, key)))
+        Cell(
+            board.plan.label(row),
+            titles.get(key, key),
+            board.figures(data, row, measure),
+            paper.get((row, key)),
+        )
         for row in _methods(board)
         for key, measure in measures.items()
         if row in board.plan.data[data].rows or (row, key) in paper
@@ -159,8 +181,14 @@ def _gaps(board: Board) -> Sheet:
         for side, paper in published.TABLE_4.items():
             for name in published.VARIABLES:
                 measure = percent("attributes", name, f"{side}_accuracy")
-                figures = gap(board, data, row, name) if side == "gap" else board.figures(data, row, measure)
-                cells.append(Cell(f"{board.plan.label(row)}, {side}", name, figures, paper.get((row, name))))
+                figures = (
+                    gap(board, data, row, name)
+                    if side == "gap"
+                    else board.figures(data, row, measure)
+                )
+                cells.append(
+                    Cell(f"{board.plan.label(row)}, {side}", name, figures, paper.get((row, name)))
+                )
     title = f"Table 4: test accuracy of majority and minority, on {board.title(data)}"
     return Sheet("table-4", title, cells, "The majority has its class's usual value.")
 
@@ -182,13 +210,19 @@ def _uncertainty_per_group(board: Board) -> Sheet:
             classes = board.keys(data, "bayes", "scores", TEST, "class_uncertainty")
             groups = {name: (TEST, "class_uncertainty", name) for name in classes}
         cells += [
-            Cell(f"{data}: {group}", board.plan.label(row), board.figures(data, row, at("scores", *path)))
+            Cell(
+                f"{data}: {group}",
+                board.plan.label(row),
+                board.figures(data, row, at("scores", *path)),
+            )
             for group, path in groups.items()
             for row in ("bayes", "sharpen")
             if row in board.plan.data[data].rows
         ]
     caption = "Sigma of the true class. The paper shows its own only as a chart."
-    return Sheet("figure-4", "Figure 4: mean uncertainty per test group", cells, caption, "Group", 4)
+    return Sheet(
+        "figure-4", "Figure 4: mean uncertainty per test group", cells, caption, "Group", 4
+    )
 
 
 def source(board: Board, data: str, place: str, measure: str) -> Figures:
@@ -203,7 +237,9 @@ def _sources(board: Board) -> Sheet:
             board.title(data),
             f"{measure.capitalize()} in {place}",
             source(board, data, place, measure),
-            published.UNCERTAINTY_RISE.get(("bayes", data)) if (place, measure) == ("predictions", "rise") else None,
+            published.UNCERTAINTY_RISE.get(("bayes", data))
+            if (place, measure) == ("predictions", "rise")
+            else None,
         )
         for data in board.analysed
         for place in ("predictions", "features")
@@ -223,7 +259,12 @@ def correlations(board: Board, data: str) -> dict[str, Figures]:
 
 def _correlations(board: Board) -> Sheet:
     cells = [
-        Cell(board.title(data), layer, figures, published.CORRELATIONS.get(("bayes", layer)) if data == "synbols-square" else None)
+        Cell(
+            board.title(data),
+            layer,
+            figures,
+            published.CORRELATIONS.get(("bayes", layer)) if data == "synbols-square" else None,
+        )
         for data in board.analysed
         for layer, figures in correlations(board, data).items()
     ]

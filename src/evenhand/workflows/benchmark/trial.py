@@ -117,8 +117,6 @@ def _per_class(scored: Scored, classes: list[str]) -> dict[str, float]:
 
 
 def _correlations(study: Study, prepared: Prepared, concept: str) -> dict[str, float | None]:
-    if concept not in prepared.data.masks:
-        raise EvenhandError(f"The plan dissects {concept!r}, and the data has no mask_{concept}.")
     rows = prepared.task.validation
     study = replace(
         study,

@@ -18,7 +18,9 @@ _DIMMED = 0.3
 def study_report(study: Study, sources: dict[str, dict[str, Any]]) -> Report:
     sections = [blocks.Section(title="Layers", blocks=[_overview(study)], placement="lead")]
     if sources:
-        sections.append(blocks.Section(title="Where uncertainty arises", blocks=[_sources(sources)]))
+        sections.append(
+            blocks.Section(title="Where uncertainty arises", blocks=[_sources(sources)])
+        )
     for layer in study.layers:
         if shown := [*_pictures(study, layer), *_scatter(study, layer)]:
             sections.append(blocks.Section(title=layer, blocks=shown, placement="appendix"))

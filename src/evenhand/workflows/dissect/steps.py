@@ -97,7 +97,9 @@ def _split(data: ImageSet, options: DissectOptions) -> str:
 @torch.no_grad()
 def _sources(study: Study, sample: ImageSet, record: RunRecord) -> dict[str, dict[str, Any]]:
     rows = study.rows.numpy()
-    columns = {n: c[rows] for n, c in reported_attributes(sample).items() if n in record.usual_values}
+    columns = {
+        n: c[rows] for n, c in reported_attributes(sample).items() if n in record.usual_values
+    }
     if len(study.backbones) == 1 or not columns:
         return {}
     features = [extract(part, study.inputs, study.rows, "Scoring") for part in study.backbones]
