@@ -44,7 +44,8 @@ class Sharpening(Options):
 
 class Settings(Options):
     method: str = "auto"
-    """auto, erm, bayes, sharpen, epiwt, upweight, gdro, pgi, sd, lff, jtt, dfr, afr, or a .py file."""
+    """auto, erm, bayes, sharpen, epiwt, upweight, gdro, pgi, sd, lff, jtt, dfr, afr, or a .py
+    file."""
     model: str | None = None
     """small-cnn, scratch-resnet18, occam-resnet18, alexnet, a timm name, hf:<hub name> or a
     folder. By default, one that suits the images."""

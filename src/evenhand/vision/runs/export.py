@@ -134,6 +134,6 @@ def _verify(file: Path, model: Ensemble, images: Tensor) -> None:
             gaps.append(np.abs(uncertainty - own).max())
         if not np.max(gaps) <= _TOLERANCE:
             raise EvenhandError(
-                f"Under onnxruntime the model's answers differ from PyTorch's by {np.max(gaps):.2g}, "
+                f"Under onnxruntime the answers differ from PyTorch's by {np.max(gaps):.2g}, "
                 "so no file was written. Serve `evenhand.load(RUN).module` with PyTorch instead."
             )

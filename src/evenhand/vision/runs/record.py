@@ -34,7 +34,7 @@ class RunRecord(Record):
     recipe: dict[str, JsonValue]
     data_fingerprint: str
     identity: str = ""
-    """A hash of the settings, the data and the starting weights, by which --resume knows the run."""
+    """A hash of the settings, the data and the starting weights, for --resume."""
     weights_sha256: str = ""
     versions: dict[str, str]
     timings: dict[str, float]

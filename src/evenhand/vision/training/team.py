@@ -1,8 +1,8 @@
 """The processes that share one run. Only this module knows Lightning Fabric.
 
 Every process runs the same program with the same seeds, and so draws the same batches and the same
-noise. They split only a network's passes, and each sees the whole batch's output. A method therefore
-keeps its state, such as group DRO's weights, as it would alone.
+noise. They split only a network's passes, and each sees the whole batch's output. So a method keeps
+its state, such as group DRO's weights, as it would alone.
 """
 
 import logging
