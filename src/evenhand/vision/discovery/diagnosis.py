@@ -18,6 +18,10 @@ from evenhand.vision.methods.task import Task
 
 ENOUGH_CONFLICTS_PER_CLASS = 30
 _WRONG_LABEL_TRUST = 0.25
+# Inferred conflicts are a network's errors, on which any other network gains a little. On near
+# misses it gains more, by moving the boundary.
+_INFERRED_TOLERANCE, _SHALLOW_TOLERANCE = 0.10, 0.18
+_DEEP = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,21 @@ class Diagnosis:
 
     @property
     def tolerance(self) -> float:
-        # Inferred conflicts are a network's errors, on which any other network gains a little.
-        inferred = not self.cues.given[self.trials.panel.conflicts].all()
-        return KINDS["model.shortcut"].tolerance * (2 if inferred else 1)
+        if self.cues.given[self.trials.panel.conflicts].all():
+            return KINDS["model.shortcut"].tolerance
+        return _INFERRED_TOLERANCE if self.depth >= _DEEP else _SHALLOW_TOLERANCE
+
+    @cached_property
+    def depth(self) -> float:
+        """How surely the weak networks are wrong on conflicts, against how surely right elsewhere.
+
+        A cue misleads as surely as it leads, which gives 1. Hard images are near misses.
+        """
+        panel, logits = self.trials.panel, self.cues.logits
+        own = panel.labels.clamp(min=0)[:, None]
+        margins = logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).amax(1)
+        trusted = panel.conflicts[panel.trust[panel.conflicts] > 0.5]
+        return float((-margins[trusted].median() / margins[panel.ordinary].median()).nan_to_num())
 
     @property
     def overturned(self) -> bool:

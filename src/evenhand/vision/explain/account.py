@@ -128,6 +128,7 @@ def metrics(diagnosis: Diagnosis) -> dict[str, JsonValue]:
     return {
         "chosen": diagnosis.trials.best.name if diagnosis.found else "baseline",
         "conflicts": _conflicts(diagnosis),
+        "conflict_depth": diagnosis.depth,
         "likely_wrong_labels": len(diagnosis.wrong_labels),
         "trial_gains": {contest.name: contest.gain for contest in diagnosis.trials.contests},
         "full_size_gain": diagnosis.rematch.gain if diagnosis.rematch else None,
