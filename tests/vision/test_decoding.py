@@ -93,3 +93,17 @@ def test_the_cache_is_reused_until_a_file_changes(tmp_path, monkeypatch):
     np.testing.assert_array_equal(again.take(np.array([1]))[0], COLOURED)
     Image.new("RGB", SIZE).save(files[1])
     assert decode_once(FileImages(files), SIZE).take(np.array([1])).max() == 0
+
+
+@pytest.mark.parametrize("shape", [(183, 275), (499, 333), (256, 256), (90, 700)])
+@pytest.mark.parametrize("crop", [0.875, 0.95, 1])
+def test_a_crop_is_that_of_timm(tmp_path, shape, crop):
+    from timm.data import create_transform
+
+    coarse = np.random.default_rng(0).integers(256, size=(9, 9, 3), dtype=np.uint8)
+    photo = Image.fromarray(coarse).resize(shape[::-1], Image.Resampling.BICUBIC)
+    photo.save(tmp_path / "photo.png")
+    usual = create_transform(224, interpolation="bicubic", crop_pct=crop, normalize=False)
+    expected = usual(photo).permute(1, 2, 0).numpy().astype(int)
+    gaps = np.abs(decode(tmp_path / "photo.png", (224, 224), crop) - expected)
+    assert gaps.max() <= 2 and gaps.mean() < 0.05

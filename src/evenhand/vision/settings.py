@@ -64,6 +64,8 @@ class Settings(Options):
 
     size: int | None = Field(default=None, ge=4, le=MAX_SIZE)
     """Resize images to this many pixels a side. By default, a size that suits the model."""
+    whole_image: bool = False
+    """Stretch each photo to the network's size. By default a pretrained network sees the centre."""
     width: int | None = Field(default=None, ge=4, le=256)
     """First-layer channels of scratch-resnet18 (64), occam-resnet18 (58) or alexnet (64)."""
     stem: Literal["small", "standard"] | None = None

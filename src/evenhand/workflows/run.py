@@ -44,6 +44,11 @@ class Run:
         return self._record.preprocessing.size
 
     @property
+    def image_crop(self) -> float | None:
+        """The share of the shorter side that is kept, as a central square. `None` keeps all."""
+        return self._record.preprocessing.crop
+
+    @property
     def module(self) -> nn.Module:
         """Maps RGB images (N, 3, height, width) in [0, 1] to log-probabilities (N, classes)."""
         return self._models.model.cpu()
@@ -59,7 +64,7 @@ class Run:
             log.info("%s", note)
         rows = range(len(listed))
         [members], broken = stream(
-            [self._models.model], listed, rows, self.image_size, pick_device(device)
+            [self._models.model], listed, rows, self._record.preprocessing, pick_device(device)
         )
         if skipped := skipped_images(listed, broken):
             log.warning("%s", skipped_warning(skipped))
@@ -81,7 +86,7 @@ class Run:
         models = {BASELINE: self._models.baseline, record.method: self._models.model}
         stored = {name: model for name, model in models.items() if model is not None}
         found, broken = stream(
-            list(stored.values()), listed, rows.tolist(), self.image_size, pick_device(device)
+            list(stored.values()), listed, rows.tolist(), record.preprocessing, pick_device(device)
         )
         good = np.setdiff1d(rows, list(broken))
         comparisons = [

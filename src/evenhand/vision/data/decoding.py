@@ -12,6 +12,8 @@ MAX_PIXELS = 120_000_000
 
 Size = tuple[int, int]
 """Height and width."""
+Crop = float | None
+"""The share of the shorter side that a central square keeps, or `None` for the whole image."""
 
 _ORIENTATIONS_ON_THEIR_SIDE = (5, 6, 7, 8)
 
@@ -55,20 +57,35 @@ def upright_size(path: Path) -> Size:
         raise BrokenImageError(_reason(error)) from None
 
 
-def decode(path: Path, size: Size) -> np.ndarray:
+def decode(path: Path, size: Size, crop: Crop = None) -> np.ndarray:
     try:
         with _open(path) as image:
             # JPEG can decode at a fraction of its size. Twice the target keeps the result sharp.
             image.draft(None, (2 * max(size), 2 * max(size)))
             ImageOps.exif_transpose(image, in_place=True)
-            return to_pixels(image, size)
+            return to_pixels(image, size, crop)
     except (OSError, ValueError, SyntaxError) as error:
         raise BrokenImageError(_reason(error)) from None
 
 
-def to_pixels(image: Image.Image, size: Size) -> np.ndarray:
-    """The whole image, resized without cropping, as uint8 of shape (height, width, 3)."""
-    return np.asarray(_to_rgb(image).resize(size[::-1], Image.Resampling.BICUBIC))
+def to_pixels(image: Image.Image, size: Size, crop: Crop = None) -> np.ndarray:
+    """uint8 of shape (height, width, 3)."""
+    box = kept_box(image, size, crop)
+    return np.asarray(_to_rgb(image).resize(size[::-1], Image.Resampling.BICUBIC, box))
+
+
+def kept_box(image: Image.Image, size: Size, crop: Crop) -> tuple[float, float, float, float]:
+    """The part that resizing the shorter side and then cropping keeps, rounded as timm rounds."""
+    if crop is None:
+        return 0, 0, image.width, image.height
+
+    def span(length: int, kept: int) -> tuple[float, float]:
+        resized = int(max(size) / crop) * length // min(image.size)
+        start = round((resized - kept) / 2)
+        return start * length / resized, (start + kept) * length / resized
+
+    (top, bottom), (left, right) = span(image.height, size[0]), span(image.width, size[1])
+    return left, top, right, bottom
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -12,7 +12,14 @@ import numpy as np
 from PIL import Image
 
 from evenhand.core.errors import EvenhandError
-from evenhand.vision.data.decoding import BrokenImageError, Size, decode, to_pixels, upright_size
+from evenhand.vision.data.decoding import (
+    BrokenImageError,
+    Crop,
+    Size,
+    decode,
+    to_pixels,
+    upright_size,
+)
 
 _IMAGES_PER_CHUNK = 128
 _SIZE_SAMPLE = 64
@@ -22,7 +29,7 @@ _ROUNDING_SLACK = 0.01
 class Images(Protocol):
     def __len__(self) -> int: ...
 
-    def pixels(self, index: int, size: Size) -> np.ndarray:
+    def pixels(self, index: int, size: Size, crop: Crop) -> np.ndarray:
         """RGB uint8 of shape (height, width, 3). Raises `BrokenImageError`."""
 
     def size(self, index: int) -> Size: ...
@@ -38,8 +45,8 @@ class FileImages:
     def __len__(self) -> int:
         return len(self.files)
 
-    def pixels(self, index: int, size: Size) -> np.ndarray:
-        return decode(self.files[index], size)
+    def pixels(self, index: int, size: Size, crop: Crop) -> np.ndarray:
+        return decode(self.files[index], size, crop)
 
     def size(self, index: int) -> Size:
         return upright_size(self.files[index])
@@ -65,8 +72,8 @@ class SomeImages:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def pixels(self, index: int, size: Size) -> np.ndarray:
-        return self._images.pixels(self._rows[index], size)
+    def pixels(self, index: int, size: Size, crop: Crop) -> np.ndarray:
+        return self._images.pixels(self._rows[index], size, crop)
 
     def size(self, index: int) -> Size:
         return self._images.size(self._rows[index])
@@ -85,8 +92,8 @@ class MemoryImages:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def pixels(self, index: int, size: Size) -> np.ndarray:
-        return to_pixels(self._image(index), size)
+    def pixels(self, index: int, size: Size, crop: Crop) -> np.ndarray:
+        return to_pixels(self._image(index), size, crop)
 
     def size(self, index: int) -> Size:
         image = self._image(index)
@@ -138,14 +145,14 @@ def typical_size(images: Images, rows: Sequence[int] | np.ndarray) -> Size:
 
 
 def decoded_chunks(
-    images: Images, size: Size, rows: Sequence[int] | None = None
+    images: Images, size: Size, rows: Sequence[int] | None = None, crop: Crop = None
 ) -> Generator[tuple[np.ndarray, dict[int, str]], None, None]:
     """Decode in order. Each chunk holds the good images, and why each other row is broken."""
     rows = range(len(images)) if rows is None else rows
 
     def attempt(index: int) -> np.ndarray | str:
         try:
-            return images.pixels(index, size)
+            return images.pixels(index, size, crop)
         except BrokenImageError as error:
             return str(error)
 

@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from evenhand.core.errors import EvenhandError
-from evenhand.vision.data.decoding import Size
+from evenhand.vision.data.decoding import Crop, Size, kept_box
 
 _DARK = 64
 
 
-def read_mask(path: Path, size: Size) -> np.ndarray:
+def read_mask(path: Path, size: Size, crop: Crop = None) -> np.ndarray:
     """True on the opaque part or, in an opaque file, the bright part.
 
     Where a file numbers its objects, by a palette or by small values, all but black is marked.
@@ -30,4 +30,5 @@ def read_mask(path: Path, size: Size) -> np.ndarray:
             f"Cannot read the mask {path}: {reason}. Replace it, or leave its cell empty."
         ) from None
     marked = Image.fromarray((levels > (0 if numbered else levels.max() / 2)).astype(np.float32))
-    return np.asarray(marked.resize(size[::-1], Image.Resampling.BOX)) >= 0.5
+    box = kept_box(marked, size, crop)
+    return np.asarray(marked.resize(size[::-1], Image.Resampling.BOX, box)) >= 0.5

@@ -14,7 +14,7 @@ import numpy as np
 
 from evenhand.core.progress import progress
 from evenhand.vision.data.cache import cache_key, cached
-from evenhand.vision.data.decoding import Size
+from evenhand.vision.data.decoding import Crop, Size
 from evenhand.vision.data.images import Images, decoded_chunks
 
 _DECODER_VERSION = 1
@@ -24,11 +24,11 @@ _BYTES_KEPT_RESIDENT = 128 * 2**20
 class Pixels:
     """Decoded images, indexed as their source is. A broken image's row cannot be taken."""
 
-    def __init__(self, file: IO[bytes], size: Size) -> None:
+    def __init__(self, file: IO[bytes], size: Size, crop: Crop) -> None:
         self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         length = int.from_bytes(self._map[-8:], "little")
         index = json.loads(self._map[-8 - length : -8])
-        self.size = size
+        self.size, self.crop = size, crop
         self.broken: dict[int, str] = {int(row): why for row, why in index["broken"].items()}
         good = np.ones(len(index["digests"]) + len(self.broken), bool)
         good[list(self.broken)] = False
@@ -52,25 +52,25 @@ class Pixels:
         return cache_key(self.size, hashlib.sha256(self.digests[rows].tobytes()).hexdigest())
 
 
-def decode_once(images: Images, size: Size) -> Pixels:
+def decode_once(images: Images, size: Size, crop: Crop = None) -> Pixels:
     stamp = images.stamp()
     if stamp is None:
         with tempfile.TemporaryFile() as scratch:
-            _write(scratch, images, size)
-            return Pixels(scratch, size)
+            _write(scratch, images, size, crop)
+            return Pixels(scratch, size, crop)
     return cached(
-        f"{cache_key(_DECODER_VERSION, stamp, size)}.pixels",
-        lambda file: _write(file, images, size),
-        lambda file: Pixels(file, size),
+        f"{cache_key(_DECODER_VERSION, stamp, size, crop)}.pixels",
+        lambda file: _write(file, images, size, crop),
+        lambda file: Pixels(file, size, crop),
     )
 
 
-def _write(file: IO[bytes], images: Images, size: Size) -> None:
+def _write(file: IO[bytes], images: Images, size: Size, crop: Crop) -> None:
     digests: list[int] = []
     broken: dict[int, str] = {}
     with (
         progress("Decoding images", len(images)) as advance,
-        closing(decoded_chunks(images, size)) as chunks,
+        closing(decoded_chunks(images, size, crop=crop)) as chunks,
     ):
         for good, failed in chunks:
             file.write(good.tobytes())

@@ -12,6 +12,7 @@ from torch.nn import functional
 from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import progress
 from evenhand.vision.data.masks import read_mask
+from evenhand.vision.data.pixels import Pixels
 from evenhand.vision.training.inputs import ImageInputs
 from evenhand.vision.training.seeding import generator_for
 
@@ -102,7 +103,9 @@ def dissect_layers(
 
     totals = {layer: torch.zeros(2, len(masks), len(t)).double() for layer, t in thresholds.items()}
     for batch, found in batches("Matching units to masks"):
-        marked, known = (part.to(inputs.device) for part in _masks(masks, batch.tolist(), size))
+        marked, known = (
+            part.to(inputs.device) for part in _masks(masks, batch.tolist(), inputs.pixels)
+        )
         for layer, maps in found.items():
             above = upsampled(maps, size).flatten(2) > thresholds[layer][:, None].to(maps)
             shared = torch.einsum("nup,ncp->cu", above.float(), marked)
@@ -129,12 +132,15 @@ def _places(images: int, size: tuple[int, int], count: int, generator: torch.Gen
 
 
 def _masks(
-    masks: Mapping[str, Sequence[Path | None]], rows: list[int], size: tuple[int, int]
+    masks: Mapping[str, Sequence[Path | None]], rows: list[int], pixels: Pixels
 ) -> tuple[Tensor, Tensor]:
     """The masks (N, concepts, pixels), and which of them were given (N, concepts)."""
     files = [[column[row] for column in masks.values()] for row in rows]
+    size, crop = pixels.size, pixels.crop
     blank = np.zeros(size, bool)
-    marked = np.array([[read_mask(file, size) if file else blank for file in row] for row in files])
+    marked = np.array(
+        [[read_mask(file, size, crop) if file else blank for file in row] for row in files]
+    )
     known = torch.tensor([[file is not None for file in row] for row in files])
     return torch.from_numpy(marked).flatten(2).float(), known.float()
 

@@ -66,7 +66,7 @@ def prepare(
         *(device.type, height, width, trained),
     )
 
-    pixels = decode_once(data.images, (height, width))
+    pixels = decode_once(data.images, (height, width), blueprint.preprocessing.crop)
     team.require_same(pixels.fingerprint(pixels.good_rows), "images")
     splits = make_splits(
         data, pixels, validation_share=settings.validation_share, seed=settings.seed

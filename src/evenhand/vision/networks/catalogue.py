@@ -60,7 +60,9 @@ def plan_network(
     # Enlarging small images to the full size would cost much and add nothing.
     enough = max(SMALL_IMAGE, 32 * math.ceil(max(typical) / 16))
     side = min(loaded.size, enough) if loaded.any_size else loaded.size
-    inputs = _preprocessing(settings, (side, side), 3, loaded.mean, loaded.std)
+    # Photos are cropped as the network's makers do. A small image has no margin to spare.
+    crop = loaded.crop if max(typical) > SMALL_IMAGE else None
+    inputs = _preprocessing(settings, (side, side), 3, loaded.mean, loaded.std, crop)
     return Blueprint(
         loaded.architecture,
         inputs,
@@ -111,7 +113,12 @@ def _capped(size: Size, longest: int) -> Size:
 
 
 def _preprocessing(
-    settings: Settings, size: Size, channels: int, mean: tuple[float, ...], std: tuple[float, ...]
+    settings: Settings,
+    size: Size,
+    channels: int,
+    mean: tuple[float, ...],
+    std: tuple[float, ...],
+    crop: float | None = None,
 ) -> Preprocessing:
     for name, given in (("mean", settings.mean), ("std", settings.std)):
         if len(given) not in (0, 1, channels):
@@ -124,4 +131,5 @@ def _preprocessing(
         channels=channels,
         mean=settings.mean or mean,
         std=settings.std or std,
+        crop=None if settings.whole_image else crop,
     )

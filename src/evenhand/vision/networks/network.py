@@ -1,6 +1,7 @@
 """One member of a model: a backbone that gives features, and a linear head on them."""
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from evenhand.core.record import Record
@@ -9,13 +10,15 @@ _LUMINANCE = (0.299, 0.587, 0.114)
 
 
 class Preprocessing(Record):
-    """Images are resized to this size without cropping, scaled to [0, 1] and normalised."""
+    """Images are resized to this size, scaled to [0, 1] and normalised."""
 
     height: int
     width: int
     channels: int
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    crop: float | None = Field(default=None, gt=0, le=1)
+    """The share of the shorter side that a central square keeps, or `None` for the whole image."""
 
     @property
     def size(self) -> tuple[int, int]:

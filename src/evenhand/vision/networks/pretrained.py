@@ -26,6 +26,7 @@ class Pretrained:
     any_size: bool
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    crop: float | None
 
 
 class _HubFeatures(nn.Module):
@@ -139,6 +140,7 @@ def _from_timm(source: str, name: str, arguments: dict[str, Any]) -> Pretrained:
         any_size=not known.get("fixed_input_size", False),
         mean=tuple(known["mean"]),
         std=tuple(known["std"]),
+        crop=min(known.get("crop_pct", 0.875), 1) if known.get("crop_mode") == "center" else None,
     )
 
 
@@ -171,16 +173,17 @@ def _from_hub(source: str, name: str) -> Pretrained:
         if model.main_input_name != "pixel_values":
             raise EvenhandError(f"{name} is not an image backbone. Try hf:facebook/dinov2-small.")
         processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
-    shape = dict(
-        processor.crop_size if getattr(processor, "do_center_crop", False) else processor.size
-    )
+    resized = dict(processor.size)
+    shape = dict(processor.crop_size) if getattr(processor, "do_center_crop", False) else resized
+    side, shorter = shape.get("height") or shape["shortest_edge"], resized.get("shortest_edge")
     config = json.loads(model.config.to_json_string(use_diff=False))
     config.pop("_name_or_path", None)
     return Pretrained(
         _HubFeatures(_without_pooler(model.float())),
         Architecture(family="hf", name=name, config=config, pretrained=True),
-        size=shape.get("height") or shape["shortest_edge"],
+        size=side,
         any_size=False,
         mean=tuple(processor.image_mean or _IMAGENET_MEAN),
         std=tuple(processor.image_std or _IMAGENET_STD),
+        crop=getattr(processor, "crop_pct", None) or (min(side / shorter, 1) if shorter else None),
     )

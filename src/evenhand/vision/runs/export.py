@@ -16,6 +16,7 @@ from evenhand.core.errors import EvenhandError
 from evenhand.core.files import replacing
 from evenhand.core.progress import log
 from evenhand.vision.networks.folding import for_inference
+from evenhand.vision.networks.network import Preprocessing
 from evenhand.vision.posterior.ensemble import Ensemble
 from evenhand.vision.posterior.uncertainty import sigma_of
 from evenhand.vision.runs.record import RunRecord
@@ -95,9 +96,15 @@ def _converted(model: Ensemble, example: Tensor, record: RunRecord) -> bytes:
         classes=json.dumps(record.classes, ensure_ascii=False),
         members=str(model.members),
         method=record.method,
-        preprocessing="RGB, resized whole with Pillow's bicubic filter, divided by 255",
+        preprocessing=f"RGB, {_resizing(record.preprocessing)} with Pillow's bicubic filter, / 255",
     )
     return program.model_proto.SerializeToString()
+
+
+def _resizing(inputs: Preprocessing) -> str:
+    if inputs.crop is None:
+        return "resized whole"
+    return f"the centre, once the shorter side is resized to {int(max(inputs.size) / inputs.crop)}"
 
 
 @contextmanager

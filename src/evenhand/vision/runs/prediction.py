@@ -13,9 +13,9 @@ from evenhand.core.errors import EvenhandError
 from evenhand.core.progress import progress
 from evenhand.tables.writing import write_csv
 from evenhand.vision.data.dataset import ImageSet, text_array
-from evenhand.vision.data.decoding import Size
 from evenhand.vision.data.images import decoded_chunks
 from evenhand.vision.networks.folding import for_inference
+from evenhand.vision.networks.network import Preprocessing
 from evenhand.vision.posterior.ensemble import Ensemble
 from evenhand.vision.posterior.uncertainty import mutual_information, sigma_of
 from evenhand.vision.training.inputs import as_batch, inference_batch
@@ -80,16 +80,18 @@ def stream(
     models: Sequence[Ensemble],
     images: ImageSet,
     rows: Sequence[int],
-    size: Size,
+    preprocessing: Preprocessing,
     device: torch.device,
 ) -> tuple[list[Tensor], dict[int, str]]:
     """Each model's probabilities (M, readable rows, K), and why each other row is broken."""
     backbones = {part: part.to(device).eval() for model in models for part in model.backbones}
-    batch_size, broken, done = inference_batch(size, device), {}, 0
+    batch_size, broken, done = inference_batch(preprocessing.size, device), {}, 0
     results: list[Tensor] = []
     with (
         progress("Predicting", len(rows)) as advance,
-        closing(decoded_chunks(images.images, size, rows)) as chunks,
+        closing(
+            decoded_chunks(images.images, preprocessing.size, rows, preprocessing.crop)
+        ) as chunks,
     ):
         for good, failed in chunks:
             broken |= failed

@@ -153,13 +153,16 @@ class Results:
 
     def _provenance(self, source: str) -> dict[str, str]:
         task, splits = self.prepared.task, self.prepared.splits
-        height, width = task.blueprint.preprocessing.size
+        inputs = task.blueprint.preprocessing
+        seen = f"{inputs.height} x {inputs.width} pixels"
+        if inputs.crop is not None:
+            seen += ", cropped from each image's centre (see --whole-image)"
         origin = "cut out for validation" if splits.validation_was_cut else "for validation"
         given = task.settings.model_dump(exclude_defaults=True, exclude={"method", "model"})
         return {
             "Data": f"{source} (fingerprint {self.fingerprint})",
             "Images": f"{len(splits.train):,} for training, {len(splits.validation):,} {origin}",
-            "Network": f"{task.blueprint.architecture.name} at {height} x {width} pixels",
+            "Network": f"{task.blueprint.architecture.name} at {seen}",
             "Members": str(self.outcome.model.members),
             "Settings": _listed({"method": self.method, "seed": task.settings.seed} | given),
             "Training": _listed(dict(task.recipe) | {"device": task.hardware.device.type}),
