@@ -82,6 +82,21 @@ def position(grey: np.ndarray, values: np.ndarray, random: np.random.Generator) 
     return rgb(placed)
 
 
+def rotation(grey: np.ndarray, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    turns = zip(grey, 18 * values - 81, strict=True)
+    return rgb(np.stack([ndimage.rotate(*turn, reshape=False, order=1) for turn in turns]))
+
+
+def frame(grey: np.ndarray, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    framed = np.broadcast_to(HUES[values, None, None], (*grey.shape, 3)).copy()
+    framed[:, 2:-2, 2:-2] = rgb(grey[:, 2:-2, 2:-2])
+    return framed
+
+
+def noise(grey: np.ndarray, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return rgb(grey + 0.2 * values[:, None, None] * random.normal(size=grey.shape))
+
+
 @dataclass(frozen=True)
 class Scenario:
     source: str
@@ -101,6 +116,9 @@ SCENARIOS = {
     "blur-two-classes": Scenario("fashion", blur, 0.99, two_classes=True),
     "brightness-two-classes": Scenario("mnist", brightness, 0.995, two_classes=True),
     "position": Scenario("mnist", position, 0.99),
+    "rotation": Scenario("fashion", rotation, 0.98),
+    "frame": Scenario("mnist", frame, 0.99),
+    "noise-two-classes": Scenario("mnist", noise, 0.99, two_classes=True),
     "plain-fashion": Scenario("fashion", nothing),
     "plain-fashion-wrong-labels": Scenario("fashion", nothing, wrong_labels=0.1),
     "plain-mnist": Scenario("mnist", nothing),
