@@ -50,7 +50,7 @@ def standardise(outcome: Mask, in_group: Mask, covariates: Columns, seed: int) -
     plug_in = Linear.mean(expected, ~in_group)
     correction = float(weight @ (outcome - expected))
     influence = plug_in.influence + weight * (outcome - expected - correction)
-    effective = max(int(1 / max(weight @ weight, 1 / own)), 1)
+    effective = max(int(1 / max(float(weight @ weight), 1 / own)), 1)
     rate = Linear(plug_in.value + correction, influence, (effective, others))
     return Standardised(rate, unmatched, propensity)
 

@@ -57,7 +57,7 @@ def resampled_rows(
 def cell_factors(sample: Sample, exempt: Iterable[Any]) -> np.ndarray:
     """What reweighing multiplies a weight by, by group and class."""
     cells = sample.cell_weights()
-    adjusted = cells.any(axis=1)
+    adjusted = cells.sum(axis=1) > 0
     adjusted[sample.positions(exempt)] = False
     label_shares = cells[adjusted].sum(axis=0) / (cells[adjusted].sum() or 1)
     for group, label in np.argwhere((cells == 0) & np.outer(adjusted, label_shares > 0)):

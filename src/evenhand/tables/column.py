@@ -62,7 +62,7 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating | Decimal):
         if cell != cell:
             return ""
-        return str(int(cell)) if abs(cell) < 1e16 and cell == int(cell) else str(cell)
+        return str(int(cell)) if abs(float(cell)) < 1e16 and cell == int(cell) else str(cell)
     if isinstance(cell, np.datetime64):
         return as_text(cell.astype("datetime64[us]").item())
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():

@@ -134,8 +134,8 @@ class EngineCounter:
             signs, others = key_and_others(request.weight)
             if (signs == 0).any() or (others < 0).any():
                 raise negative_weight(request.weight, self._first_negative(request.weight))
-            weight = np.where(signs < 0, others * rows, next(found))
-            squares = np.where(signs < 0, others * others * rows, next(found))
+            weight = np.where(signs < 0, others * rows, np.asarray(next(found)))
+            squares = np.where(signs < 0, others * others * rows, np.asarray(next(found)))
         table = CellTable(self._engine, columns, rows, self._locate)
         return Counts(table=table, scores=scores, blank=blank, weight=weight, squares=squares)
 

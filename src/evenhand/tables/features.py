@@ -81,7 +81,7 @@ class Categories(Record):
         return codes[:, None] == np.arange(self.width)
 
     def unseen(self, values: np.ndarray) -> np.ndarray:
-        return ~self.encode(values).any(axis=1)
+        return np.logical_not(self.encode(values).any(axis=1))
 
 
 class Encoding(Record):

@@ -133,7 +133,7 @@ def _passed_on(
 ) -> Claim:
     """The gap among rows alike in the other inputs, less that among rows alike in all."""
     (name,) = upstream
-    about = grouping.about(code) | {"feature": name}
+    about: dict[str, Any] = grouping.about(code) | {"feature": name}
     others = {n: values for n, values in others.items() if n != grouping.attribute}
     known = ~np.isnan(final)
     sides = [at_most(known & grouping.rows(c), MOST_ROWS, seed) for c in (code, grouping.reference)]

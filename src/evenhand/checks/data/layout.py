@@ -128,7 +128,7 @@ def _centred(corners: Floats, name: str) -> Claim:
         needs = f"No object of {name} has room to move in its frame."
         return unassessed(KIND, "centred", needs, attribute="class", group=name)
     central = (np.abs(corners[free, :2] / room[free] - 0.5) < 0.25).all(axis=1)
-    share = rate(central.astype(float), np.ones(len(central), bool))
+    share = rate(central.astype(float), np.ones_like(central))
 
     def interval(comparisons: int) -> Estimate:
         found = share(comparisons)

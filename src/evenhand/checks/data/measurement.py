@@ -81,7 +81,7 @@ def _against_truth(
     readings: Floats, truth: Floats, by: list[Grouping], name: str, tolerance: float | None
 ) -> Evidence:
     error = readings - truth
-    scale = scale_of(truth, tolerance) | {"kind": KIND, "feature": name}
+    scale: dict[str, Any] = scale_of(truth, tolerance) | {"kind": KIND, "feature": name}
     rates = scale["format"] == "points"
     overall = Linear.mean(error, np.ones(len(error), bool))
     claims = [
@@ -155,7 +155,7 @@ def _misrecorded(readings: Any, truth: Any, by: list[Grouping], name: str) -> Ev
     codes = categories(np.concatenate([readings, truth], dtype=object), name)[1].reshape(2, -1)
     wrong = np.where((codes < 0).any(axis=0), np.nan, codes[0] != codes[1])
     what = f"The share of rows where {name} is wrong"
-    about = {"kind": KIND, "measure": "misrecorded", "feature": name}
+    about: dict[str, Any] = {"kind": KIND, "measure": "misrecorded", "feature": name}
     claims = [claim for grouping in by for claim in rate_gaps(wrong, grouping, what=what, **about)]
     chart = rate_chart({"": wrong}, by, title=what, axis="Share of rows")
     return Evidence(

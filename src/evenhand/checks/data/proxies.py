@@ -174,7 +174,7 @@ def _one_by_one(
     ]
 
 
-def _cross_validated(hits: Floats, totals: Floats, numeric: bool) -> Auc:
+def _cross_validated(hits: np.ndarray, totals: Floats, numeric: bool) -> Auc:
     """From counts per (fold, level): learn each level's score on four folds, test on the fifth."""
     folds = []
     for held_hits, held_totals in zip(hits, totals, strict=True):
@@ -184,7 +184,7 @@ def _cross_validated(hits: Floats, totals: Floats, numeric: bool) -> Auc:
     return Auc.across(folds)
 
 
-def _learners(hits: Floats, totals: Floats, numeric: bool) -> Iterator[tuple[float, Floats]]:
+def _learners(hits: np.ndarray, totals: Floats, numeric: bool) -> Iterator[tuple[float, Floats]]:
     """Ways to score the levels, each with its leave-one-out squared error on the training rows."""
     size = totals.sum()
     # A number may be a code, such as a district's, if its values repeat.
@@ -203,7 +203,7 @@ def _learners(hits: Floats, totals: Floats, numeric: bool) -> Iterator[tuple[flo
     yield error / (1 - 2 / size) ** 2, slope * centred
 
 
-def _share_per_bin(bins: Codes, hits: Floats, totals: Floats) -> tuple[float, Floats]:
+def _share_per_bin(bins: Codes, hits: np.ndarray, totals: Floats) -> tuple[float, Floats]:
     prior = _PRIOR_ROWS * hits.sum() / totals.sum()
     ones, size = np.bincount(bins, hits), np.bincount(bins, totals)
     others = size - 1 + _PRIOR_ROWS

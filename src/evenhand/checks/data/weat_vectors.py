@@ -94,7 +94,7 @@ def look_up(vectors: Vectors, words: Iterable[str]) -> Found:
     asked = list(dict.fromkeys(words))
     if callable(vectors):
         forms = {word: word for word in asked}
-        rows = vectors(asked)
+        rows: Any = vectors(asked)
     elif isinstance(vectors, str | list | np.ndarray) or not hasattr(vectors, "__getitem__"):
         raise EvenhandError(
             "The vectors must be a mapping of words to vectors, or a function that encodes a "

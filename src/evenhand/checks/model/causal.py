@@ -111,8 +111,10 @@ def causal_error_rates(
                 "_and_", " and "
             ),
         )
-        overlap = [_overlap_table(splits), *map(_overlap_chart, splits[:2])] if splits else []
-        return [_assumptions(through, beside, graph), *chart, *overlap]
+        blocks: list[Block] = [_assumptions(through, beside, graph), *chart]
+        if not splits:
+            return blocks
+        return [*blocks, _overlap_table(splits), *map(_overlap_chart, splits[:2])]
 
     warnings = left_out(by, {"label": truth, "prediction": predicted})
     found = Evidence("Counterfactual error rates", claims, draw, size, warnings)

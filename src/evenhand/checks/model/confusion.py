@@ -99,7 +99,8 @@ class Confusion:
     def estimates(self, rate: str) -> list[Estimate]:
         """The rate of each group, with its own 95% interval."""
         parts = zip(*(values.tolist() for values in self.shares(rate)), strict=True)
-        return [Share(*part, RATES[rate].if_empty).estimate() for part in parts]
+        reason = RATES[rate].if_empty
+        return [Share(hits, total, size, reason).estimate() for hits, total, size in parts]
 
     def share(self, rate: str) -> Share:
         """The rate of a single group."""

@@ -33,7 +33,7 @@ class Judge:
     def finding(self, criterion: str, estimate: Estimate, summary: str, **about: Any) -> Finding:
         ratio = criterion == RATIO
         kind = "model.demographic_parity" if ratio else f"model.{criterion}"
-        scale = {"neutral": float(ratio), "tolerance": self.tolerances[criterion]}
+        scale: dict[str, Any] = {"neutral": float(ratio), "tolerance": self.tolerances[criterion]}
         verdict = judge(estimate, **scale)
         more = rows_to_settle(estimate, self.rows, **scale) if verdict == "inconclusive" else None
         fields: dict[str, Any] = {"measure": RATIO if ratio else None, "rows_to_settle": more}

@@ -1,6 +1,7 @@
 """Historical bias: what the labels say of each group, and what corrected labels would say."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,7 +92,7 @@ def _within_strata(
     positive: Floats, grouping: Grouping, code: int, cells: Codes, strata: str, what: str
 ) -> Claim:
     """The Mantel-Haenszel risk difference, with Newcombe's interval at the effective sizes."""
-    about = grouping.about(code) | {"feature": strata}
+    about: dict[str, Any] = grouping.about(code) | {"feature": strata}
     sides = [grouping.rows(side) & ~np.isnan(positive) for side in (code, grouping.reference)]
     sizes = np.array([np.bincount(cells, rows) for rows in sides])
     hits = np.array([np.bincount(cells, rows & (positive == 1)) for rows in sides])

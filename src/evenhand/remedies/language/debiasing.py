@@ -40,7 +40,7 @@ def hard_debias(
     default is English gender. `words` holds the WEATs to repeat. List the commonest words first.
     """
     line = direction_words(direction)
-    remaining, changed = iter(vocabulary(vectors)), {}
+    remaining, changed = iter(vocabulary(vectors)), dict[str, np.ndarray]()
     debiaser = Debiaser(vectors, line)
     while block := list(itertools.islice(remaining, _BLOCK)):
         matrix = debiaser.apply(block, as_matrix([vectors[word] for word in block], block))

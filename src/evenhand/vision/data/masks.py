@@ -20,7 +20,7 @@ def read_mask(path: Path, size: Size, crop: Crop = None) -> np.ndarray:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
             opacity = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-            if opacity is not None and np.min(opacity) < 255:
+            if opacity is not None and np.asarray(opacity).min() < 255:
                 image = opacity
             levels = np.asarray(image.convert("F"))
             numbered = file.format != "JPEG" and (image.mode == "P" or levels.max() < _DARK)

@@ -164,13 +164,10 @@ def _contests_table(diagnosis: Diagnosis) -> Table:
             of[0].on_ordinary[0],
             "",
         ]
-        return [
-            plain,
-            *(
-                [stage, c.name, c.on_conflicts[1], c.on_ordinary[1], c.estimate(len(of))]
-                for c in of
-            ),
+        others: list[list[Cell]] = [
+            [stage, c.name, c.on_conflicts[1], c.on_ordinary[1], c.estimate(len(of))] for c in of
         ]
+        return [plain, *others]
 
     return Table(
         title="Held-out accuracy of the candidates",

@@ -51,7 +51,7 @@ def responses(
 
         hooks = [
             backbone.get_submodule(layer).register_forward_hook(
-                lambda _, __, output, layer=layer: keep(layer, output)  # type: ignore[misc]
+                lambda _, __, output, layer=layer: keep(layer, output)
             )
             for layer in layers
         ]

@@ -237,7 +237,7 @@ class Task:
             members = sampled.get(one) or [self.new_network(one).eval() for _ in range(count)]
             team.follow(*members, source=number % team.size)
             pooled += members
-            losses = self.curves.pop(one).loss if one in sampled else [0] * schedule.epochs
+            losses = self.curves.pop(one).loss if one in sampled else [0.0] * schedule.epochs
             losses = team.add_up(torch.tensor(losses, dtype=torch.float64)).tolist()
             self.curves[one] = Curve(losses)
             self.watch(one, self.curves[one])
@@ -275,8 +275,9 @@ class Task:
             augments=[step for step in (AUGMENTATIONS[self.recipe.augment], augment) if step],
             validate=validate,
             hardware=self.hardware,
-            checkpoint=self.checkpoints
-            and self.checkpoints.next(name, plan, len(rows), epoch_size),
+            checkpoint=self.checkpoints.next(name, plan, len(rows), epoch_size)
+            if self.checkpoints
+            else None,
             watch=self.watch,
         )
         members, self.curves[name] = train(training)

@@ -21,7 +21,7 @@ def for_inference(backbone: nn.Module, example: Tensor) -> nn.Module:
         fast.set_submodule(convolution_name, fuse_conv_bn_eval(convolution, norm))  # type: ignore[arg-type,type-var]
         fast.set_submodule(norm_name, nn.Identity())
     try:
-        fast.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        fast.to(memory_format=torch.channels_last)
         same = (fast(example) - expected).abs().max() <= 1e-3 * expected.abs().max()
     except (RuntimeError, AttributeError):
         same = False
@@ -39,7 +39,7 @@ def _trace(network: nn.Module, example: Tensor) -> tuple[Tensor, list[tuple[str,
             pairs[latest[0][0]] = name
 
     hooks = [
-        layer.register_forward_hook(lambda *call, name=name: note(name, *call))  # type: ignore[misc]
+        layer.register_forward_hook(lambda *call, name=name: note(name, *call))
         for name, layer in network.named_modules()
         if type(layer) is nn.Conv2d or (type(layer) is nn.BatchNorm2d and layer.track_running_stats)
     ]

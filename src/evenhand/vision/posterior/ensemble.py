@@ -52,7 +52,8 @@ class Ensemble(nn.Module):
         backbone = copy.deepcopy(self.backbones[index if len(self.backbones) > 1 else 0])
         if self.weight is None or self.bias is None:
             return Network(backbone, nn.Identity())
-        head = nn.Linear(*self.weight.shape[:0:-1], device="meta")
+        _, classes, width = self.weight.shape
+        head = nn.Linear(width, classes, device="meta")
         head.weight = _kept(self.weight[index])
         head.bias = _kept(self.bias[index])
         return Network(backbone, head)

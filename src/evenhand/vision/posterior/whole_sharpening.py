@@ -46,7 +46,7 @@ def sharpen_whole(
                     parts = (
                         p.to(inputs.device) for p in (truth[at], consensus[at], weights[at], coins)
                     )
-                    step(member, inputs.take(rows[at]), *parts, settings=settings)  # type: ignore[call-arg]
+                    step(member, inputs.take(rows[at]), *parts, settings=settings)
                 advance(1)
             model = Ensemble.of(copy.deepcopy(members))
             held_out = logits(model, validation).softmax(-1).mean(0)

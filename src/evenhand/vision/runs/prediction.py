@@ -85,7 +85,7 @@ def stream(
 ) -> tuple[list[Tensor], dict[int, str]]:
     """Each model's probabilities (M, readable rows, K), and why each other row is broken."""
     backbones = {part: part.to(device).eval() for model in models for part in model.backbones}
-    batch_size, broken, done = inference_batch(preprocessing.size, device), {}, 0
+    batch_size, broken, done = inference_batch(preprocessing.size, device), dict[int, str](), 0
     results: list[Tensor] = []
     with (
         progress("Predicting", len(rows)) as advance,

@@ -68,7 +68,7 @@ def read_weights(path: Path, record: RunRecord, module: nn.Module | None) -> Mod
         stored = {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
         backbones = [copy.deepcopy(network.backbone) for _ in range(shape.backbones)]
         heads = [part.expand(shape.members, *part.shape) for part in network.head.parameters()]
-        model = Ensemble(backbones, *(heads or [None, None]))
+        model = Ensemble(backbones, *heads) if heads else Ensemble(backbones, None, None)
         try:
             model.load_state_dict(stored)
         except RuntimeError as error:

@@ -164,4 +164,4 @@ def _job(
     options = options.model_copy(update=files)
     if main and not table:
         return Job(main.table, options, main.reading)
-    return Job(path.parent / table, options, ReadOptions.checked(reading or {}, where=where))
+    return Job(path.parent / str(table), options, ReadOptions.checked(reading or {}, where=where))

@@ -12,7 +12,7 @@ from evenhand.checks.prediction import at_most
 from evenhand.core.errors import EvenhandError
 from evenhand.vision.data.cache import cache_key
 from evenhand.vision.data.dataset import ImageSet
-from evenhand.vision.data.decoding import Size
+from evenhand.vision.data.decoding import Crop, Size
 from evenhand.vision.data.images import Images, typical_size
 from evenhand.vision.data.pixels import Pixels, decode_once
 from evenhand.vision.data.sources import open_data
@@ -32,9 +32,9 @@ class _Chosen:
     def __len__(self) -> int:
         return len(self.picks)
 
-    def pixels(self, index: int, size: Size) -> np.ndarray:
+    def pixels(self, index: int, size: Size, crop: Crop) -> np.ndarray:
         collection, row = self.picks[index]
-        return self.sets[collection].images.pixels(row, size)
+        return self.sets[collection].images.pixels(row, size, crop)
 
     def size(self, index: int) -> Size:
         collection, row = self.picks[index]

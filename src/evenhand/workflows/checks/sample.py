@@ -137,7 +137,7 @@ class Sample:
             v for v in distinct if v not in ("", "?") and v.casefold() in NO_VALUE
         ):
             self.note(f"Kept {marker!r} as a value. If it means unknown, name it with --missing.")
-        return np.where((text == "") | (text == "?"), None, text)
+        return np.where((text == "") | (text == "?"), np.array(None), text)
 
     def columns(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: self.values(name) for name in names}

@@ -51,9 +51,12 @@ def check_cooccurrence(
         labelled = _LabelTable(path, options, reading)
         report, notes = label_cooccurrence(**labelled.arrays, **common), labelled.notes
     else:
-        words = options.words and checked_words(read_json(options.words), where=str(options.words))
+        file = options.words
+        words = checked_words(read_json(file), where=str(file)) if file else None
         corpus = Corpus(path, options.column, reading)
-        generated = options.generated and Corpus(options.generated, options.column, reading)
+        generated = (
+            Corpus(options.generated, options.column, reading) if options.generated else None
+        )
         report = text_cooccurrence(corpus, words=words, generated=generated, **common)
         notes = corpus.notes + (generated.notes if generated else [])
     return joined(report.title, [report], notes, _inputs(path, options))

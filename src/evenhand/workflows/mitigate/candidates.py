@@ -187,7 +187,10 @@ class Fitting:
             "false_positive_cost": self.false_positive_cost,
             "exempt": exempt,
         }
-        thresholds = limit | {"exempt_threshold": self._plain_threshold, "random_state": seed}
+        thresholds: dict[str, Any] = limit | {
+            "exempt_threshold": self._plain_threshold,
+            "random_state": seed,
+        }
         return {
             "reweighing": Reweighing(exempt=exempt),
             "oversampling": Resampling(strategy="over", exempt=exempt, random_state=seed),

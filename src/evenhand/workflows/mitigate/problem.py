@@ -95,7 +95,7 @@ def _weights(table: Table, column: str | None) -> np.ndarray:
     weights = table.numbers(column)
     if (negative := weights < 0).any():
         raise EvenhandError(
-            f"Column {column!r} has a negative weight on {table.line(negative.argmax())} of "
+            f"Column {column!r} has a negative weight on {table.line(int(negative.argmax()))} of "
             f"{table.name}. Weights must be 0 or more."
         )
     return weights

@@ -193,7 +193,7 @@ def _rule(result: Result) -> list[Block]:
 
 
 def _threshold(threshold: Threshold) -> str:
-    named = {EVERYONE: "any value", NO_ONE: "no value"}
+    named: dict[float, str] = {EVERYONE: "any value", NO_ONE: "no value"}
     cut = named.get(threshold.at_least, f"at least {threshold.at_least:.4g}")
     return cut if threshold.chance == 1 else f"{cut}, with a chance of {threshold.chance:.1%}"
 

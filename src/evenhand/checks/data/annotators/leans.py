@@ -54,7 +54,7 @@ def rater_leans(ratings: Ratings) -> Leans:
     ratings = ratings.take(np.bincount(ratings.item)[ratings.item] > 1)
     count = ratings.count()
     if not count.any():
-        return Leans(*np.full((2, ratings.raters), np.nan), count)
+        return Leans(np.full(ratings.raters, np.nan), np.full(ratings.raters, np.nan), count)
     item = np.unique(ratings.item, return_inverse=True)[1]
     effect = _rater_effects(item, ratings)
     adjusted = ratings.value - effect[ratings.rater]

@@ -44,7 +44,7 @@ def read(path: Path) -> ImageSet | None:
 
 def _column(path: Path, name: str, meanings: Mapping[str, str]) -> dict[str, str]:
     """By image. The official lists are no tables: one's header lacks a name, one has none."""
-    header, found = ["partition"], {}
+    header, found = ["partition"], dict[str, str]()
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             cells = re.findall(r'[^\s,;"]+', line)
