@@ -41,7 +41,7 @@ def test_removing_the_top_beats_removing_at_random(check, json_file, tmp_path):
     assert abs(effect["without_worst"]) < effect["without_random"] - 0.5
     with (tmp_path / "rank.csv").open() as file:
         gone = {int(row["document"]) - 1 for row in csv.DictReader(file) if row["remove"] == "1"}
-    assert np.mean([planted[number] for number in gone]) > 0.5
+    assert np.mean([planted[number] for number in gone]) > 10 * planted.mean()
     kept = [text for number, text in enumerate(documents) if number not in gone]
     assert (tmp_path / "clean.txt").read_text().splitlines() == kept
 

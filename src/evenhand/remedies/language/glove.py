@@ -88,7 +88,13 @@ class Glove:
 
     @property
     def vectors(self) -> np.ndarray:
-        return self.words[:, :-1]
+        """Word plus context, as GloVe publishes. In either alone, a WEAT's sign can be luck."""
+        return (self.words + self.contexts)[:, :-1]
+
+    @property
+    def mirrored(self) -> "Glove":
+        """The counts are symmetric, so a document moves the contexts as it does the words."""
+        return Glove(self.contexts, self.words)
 
     def fitted_logs(self, rows: int) -> np.ndarray:
         return self.words[:rows] @ _features(self.contexts).T + self.contexts[:, -1]
@@ -135,5 +141,5 @@ def _balanced(contexts: np.ndarray, words: np.ndarray) -> np.ndarray:
     The loss alone leaves that split free, and cosines depend on it.
     """
     basis, triangle = np.linalg.qr(contexts[:, :-1])
-    turn, scale, _ = np.linalg.svd(triangle @ np.linalg.qr(words[:, :-1], mode="r").T)
+    turn, scale, _ = np.linalg.svd(triangle @ np.linalg.qr(words[:, :-1]).R.T)
     return np.column_stack([basis @ turn * np.sqrt(scale), contexts[:, -1]])

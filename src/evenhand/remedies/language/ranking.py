@@ -122,9 +122,12 @@ def _contributions(
     model: glove.Glove,
     rows: list[list[int]],
 ) -> np.ndarray:
-    """Brunet's update of the test's words for each document, with the contexts held fixed."""
+    """Brunet's update of the test's words for each document, one side held fixed at a time."""
     gradient = effect_gradient(model.vectors, rows) * np.sign(_effect(model.vectors, rows))
-    sensitivity, fitted = model.sensitivity(gradient, counts), model.fitted_logs(len(gradient))
+    sides = [
+        (side.sensitivity(gradient, counts), side.fitted_logs(len(gradient)))
+        for side in (model, model.mirrored)
+    ]
     shape = (total, len(gradient), len(vocabulary))
     contributions = np.zeros(total)
     for batch in glove.batches(enumerate(texts), vocabulary):
@@ -137,9 +140,10 @@ def _contributions(
         cells, which = np.unique(np.concatenate(keys), return_inverse=True)
         document, word, context = np.unravel_index(cells, shape)
         own = np.bincount(which, np.concatenate(weights), len(cells))
-        whole, target = counts[word, context], fitted[word, context]
-        change = _pull(whole, target) - _pull(whole - own, target)
-        np.add.at(contributions, document, change * sensitivity[word, context])
+        whole = counts[word, context]
+        for sensitivity, fitted in sides:
+            change = _pull(whole, fitted[word, context]) - _pull(whole - own, fitted[word, context])
+            np.add.at(contributions, document, change * sensitivity[word, context])
     return contributions
 
 
