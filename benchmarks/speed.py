@@ -176,7 +176,7 @@ def features(bar, mnist, scratch):
     def usual():
         network, transform = timm_network()
         loader = DataLoader(datasets.ImageFolder(photos, transform), 32, num_workers=2)
-        return torch.cat([network(batch) for batch, _ in loader])
+        return nn.functional.normalize(torch.cat([network(batch) for batch, _ in loader]))
 
     def ours():
         shrink_cache(0)

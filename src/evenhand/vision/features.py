@@ -60,6 +60,7 @@ def embed(
             _STORAGE_VERSION,
             weights_hash(backbone),
             blueprint.architecture.config,
+            blueprint.architecture.unit_features,
             blueprint.preprocessing,
             pixels.fingerprint(pixels.good_rows),
         )

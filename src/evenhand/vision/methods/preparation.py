@@ -53,6 +53,7 @@ def prepare(
     with seeded(torch.device("cpu"), settings.seed, "backbone"):
         blueprint = plan_network(settings, typical, len(classes), module, head)
         trained = what_to_train(settings, blueprint, device)
+        blueprint = blueprint.frozen() if trained == "head" else blueprint
         network = blueprint.new() if trained == "head" else None
     if network is not None and not isinstance(network.head, nn.Linear):
         raise EvenhandError(

@@ -6,7 +6,7 @@ from typing import Literal
 
 import torch
 from pydantic import JsonValue
-from torch import nn
+from torch import Tensor, nn
 
 from evenhand.core.errors import EvenhandError
 from evenhand.core.record import Record
@@ -21,6 +21,8 @@ class Architecture(Record):
     """As the user named it, which for a pretrained model names the weights."""
     config: dict[str, JsonValue] = {}
     pretrained: bool = False
+    unit_features: bool = False
+    """Whether each image's features are scaled to length 1."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,24 @@ class Blueprint:
     architecture: Architecture
     preprocessing: Preprocessing
     new: Callable[[], Network]
+
+    def frozen(self) -> "Blueprint":
+        """A head on a frozen pretrained backbone does better on the features' direction alone."""
+        if not self.architecture.pretrained:
+            return self
+        architecture = self.architecture.model_copy(update={"unit_features": True})
+        return Blueprint(architecture, self.preprocessing, lambda: with_unit_features(self.new()))
+
+
+class _UnitLength(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        # Detached, so that activation maps show the class's evidence as a plain head's would.
+        return features / features.detach().norm(dim=1, keepdim=True).clamp(min=1e-12)
+
+
+def with_unit_features(network: Network) -> Network:
+    network.backbone.add_module("unit_length", _UnitLength())
+    return network
 
 
 def with_new_head(body: nn.Module, preprocessing: Preprocessing, classes: int) -> Network:

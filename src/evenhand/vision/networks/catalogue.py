@@ -9,7 +9,12 @@ from torch import nn
 
 from evenhand.core.errors import EvenhandError
 from evenhand.vision.networks.alexnet import alexnet
-from evenhand.vision.networks.architecture import Architecture, Blueprint, with_new_head
+from evenhand.vision.networks.architecture import (
+    Architecture,
+    Blueprint,
+    with_new_head,
+    with_unit_features,
+)
 from evenhand.vision.networks.network import Network, Preprocessing
 from evenhand.vision.networks.occam import OccamNet
 from evenhand.vision.networks.own_module import find_head, input_channels, split_module
@@ -85,7 +90,8 @@ def rebuild(
         raise EvenhandError(f"This run trained {architecture.name}, and takes no module=.")
     if architecture.family == "builtin":
         return BUILT_IN[architecture.name](inputs, classes, **architecture.config)
-    return with_new_head(rebuild_pretrained(architecture), inputs, classes)
+    network = with_new_head(rebuild_pretrained(architecture), inputs, classes)
+    return with_unit_features(network) if architecture.unit_features else network
 
 
 def _own(
