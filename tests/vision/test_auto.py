@@ -75,6 +75,18 @@ def test_a_few_group_labels_are_used(tmp_path):
     assert "The cue of 700 images was given" in (run.path / "report.html").read_text("utf-8")
 
 
+def test_a_group_that_is_not_the_cue_does_not_hide_it(tmp_path):
+    def with_sites(count, aligned, seed):
+        made = strips(count, aligned, seed)[0]
+        return [(image, k, {"site": i // 2 % 2}) for i, (image, k, _) in enumerate(made)]
+
+    data = {"train": with_sites(2000, 0.96, 0), "test": with_sites(1000, 0.5, 2)}
+    settings = {"model": Features(), "train": "head", "effort": "quick", "groups": "site"}
+    report = evenhand.debias(data, out=tmp_path / "run", **settings).report
+    assert gain(report) > 0.15
+    assert "The shortcut is not site" in " ".join(report.warnings)
+
+
 @pytest.mark.parametrize("wrong", [0, 0.1])
 def test_without_a_shortcut_the_baseline_is_kept(wrong, tmp_path):
     train, _, mislabelled = strips(2000, 0.5, 0, wrong=wrong, loud=0)

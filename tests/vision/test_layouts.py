@@ -52,14 +52,14 @@ def test_a_manifest_from_windows(tmp_path):
     assert list(data.paths) == ["photos\\é 1.png", "photos\\2.png"]
     assert (list(data.labels), list(data.splits)) == (["01", "2"], ["train", "test"])
     assert list(data.attributes["site"]) == ["NA", ""]
-    assert data.images.pixels(1, (8, 8))[0, 0, 0] == 1
+    assert data.images.pixels(1, (8, 8), None)[0, 0, 0] == 1
 
 
 def test_a_torch_data_set():
     images = torch.linspace(0, 1, 4).view(4, 1, 1, 1).expand(4, 3, 8, 8)
     data = open_data(torch.utils.data.TensorDataset(images, torch.tensor([0, 1, 0, 1])))
     assert list(data.labels) == ["0", "1", "0", "1"]
-    assert data.images.pixels(1, (8, 8)).mean() == 85
+    assert data.images.pixels(1, (8, 8), None).mean() == 85
 
 
 def test_normalised_tensors_are_refused():
@@ -102,3 +102,53 @@ def test_bad_input_gets_one_message_and_leaves_no_run(change, flags, said, tmp_p
     assert outcome.status == 2
     assert said in " ".join(outcome.err.split())
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    write(tmp_path, "bus/1.png", "train/1.png")
+    assert [label for _, label, _ in listed(tmp_path)] == ["bus", "train"]
+
+
+def test_splits_may_end_in_set(tmp_path):
+    write(tmp_path, "training_set/a/1.png", "test_set/a/1.png")
+    assert [split for *_, split in listed(tmp_path)] == ["test", "train"]
+
+
+@pytest.mark.parametrize(
+    ("classes", "said"),
+    [
+        (["seg_train", "seg_test"], "look like splits"),
+        (["cat", "Cat"], "differ only in capitals"),
+        (["1", "1.0"], "decimals"),
+    ],
+)
+def test_classes_that_cannot_be_meant(classes, said):
+    with pytest.raises(EvenhandError, match=said):
+        task_for([(Image.new("RGB", (8, 8)), label) for label in classes * 2])
+
+
+def test_splits_under_another_heading_are_refused(tmp_path):
+    write(tmp_path, "1.png", "2.png")
+    (tmp_path / "m.csv").write_text("path,label,subset\n1.png,a,train\n2.png,a,test\n")
+    with pytest.raises(EvenhandError, match=r"'subset'.*Call it `split`"):
+        open_data(tmp_path / "m.csv")
+
+
+def test_faults_of_the_data_are_reported(tmp_path, cli):
+    write(tmp_path / "data", *TWO_CLASSES, "val/a/0.png")
+    shutil.copy(tmp_path / "data/train/a/0.png", tmp_path / "data/train/b/copy.png")
+    (tmp_path / "c.toml").write_text('method = "erm"\nbatch-size = 4\nepochs = 1')
+    run = tmp_path / "run"
+    outcome = cli("debias", tmp_path / "data", "--out", run, "--config", tmp_path / "c.toml")
+    said = " ".join(outcome.out.split())
+    for fault in ("nearly blank", "different labels", "No validation image is of 'b'"):
+        assert fault in said
+    assert "collapsed" not in said
+    for own in ("run.json", "suspects.csv"):
+        assert cli("predict", run, tmp_path / "data", "--out", run / own).status == 2
+
+
+def test_too_few_images_for_auto(tmp_path, cli):
+    write(tmp_path / "data", "a/1.png", "a/2.png", "b/1.png", "b/2.png")
+    outcome = cli("debias", tmp_path / "data", "--out", tmp_path / "run", "--epochs", "6")
+    assert (outcome.status, "too few" in " ".join(outcome.err.split())) == (2, True)

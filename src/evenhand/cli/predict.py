@@ -39,6 +39,12 @@ def command(
         return
     if out.resolve() == inputs.resolve():
         raise EvenhandError(f"--out would overwrite the input {out}. Name another file.")
+    if out.exists() and (
+        out.suffix.lower() != ".csv" or out.resolve() == model.resolve() / "suspects.csv"
+    ):
+        raise EvenhandError(
+            f"--out would overwrite {out}, which holds no predictions. Name another."
+        )
     if reading != AS_FOUND:
         raise EvenhandError("The flags for reading a table apply to a remedy, not to a run.")
     from evenhand.workflows.run import load

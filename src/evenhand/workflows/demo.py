@@ -16,15 +16,17 @@ from evenhand.workflows.run import Run
 _COLOURS = ("red", "orange", "yellow", "green", "mint", "cyan", "azure", "indigo", "purple", "pink")
 _ALIGNED = 0.95
 _SIZES = {"train": 1100, "val": 247, "test": 450}
-_HEADER = "path,label,split,colour"
+_MARKER = ".evenhand-demo"
 
 
 def demo(out: Path) -> Run:
     """Write the images to `out`/digits, and the run to `out`/run."""
     manifest = out / "digits" / "manifest.csv"
     try:
-        if out.exists() and any(out.iterdir()) and not _is_an_earlier_demo(manifest):
+        if out.exists() and any(out.iterdir()) and not (out / _MARKER).is_file():
             raise EvenhandError(f"{out} holds other files. Name a new folder as --out.")
+        out.mkdir(parents=True, exist_ok=True)
+        (out / _MARKER).touch()
         _plant(manifest)
     except OSError as error:
         raise EvenhandError(f"Cannot write to {out}: {error.strerror}.") from None
@@ -36,10 +38,6 @@ def demo(out: Path) -> Run:
     return debias(manifest, out=out / "run", effort="quick", overwrite=True)
 
 
-def _is_an_earlier_demo(manifest: Path) -> bool:
-    return manifest.is_file() and manifest.read_bytes().startswith(_HEADER.encode())
-
-
 def _plant(manifest: Path) -> None:
     digits, random = load_digits(), np.random.default_rng(0)
     splits = random.permutation(np.repeat(list(_SIZES), list(_SIZES.values())))
@@ -48,7 +46,7 @@ def _plant(manifest: Path) -> None:
     hues = np.where(splits == "test", random.integers(0, 10, len(splits)), hues)
     paths = [f"{split}/{index:04}.png" for index, split in enumerate(splits)]
     columns = paths, digits.target, splits, [_COLOURS[hue] for hue in hues]
-    write_csv(manifest, dict(zip(_HEADER.split(","), columns, strict=True)))
+    write_csv(manifest, dict(zip(("path", "label", "split", "colour"), columns, strict=True)))
     for path, ink, hue in zip(paths, digits.images / 16, hues, strict=True):
         pixels = 255 * ink[..., None] * colorsys.hsv_to_rgb(hue / 10, 1, 1)
         (manifest.parent / path).parent.mkdir(exist_ok=True)

@@ -110,6 +110,11 @@ class Run:
             left_out = report.rows.left_out | {"not in a test split": others}
             counted = report.rows.model_copy(update={"used": len(good), "left_out": left_out})
             report = report.model_copy(update={"rows": counted})
+        if not listed.test_splits:
+            caution = (
+                "The data has no test split. Any image that the run trained on scores too well."
+            )
+            report = report.model_copy(update={"warnings": [*report.warnings, caution]})
         provenance = {
             "Run": f"{self.path} ({record.method}, {record.architecture.name}, seed {record.seed})",
             "Data": os.fspath(data) if isinstance(data, str | os.PathLike) else "in memory",

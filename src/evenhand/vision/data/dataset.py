@@ -20,7 +20,7 @@ _SPLIT_NAMES = {
 
 def split_named(name: str) -> str | None:
     """`train`, `val`, `test`, or `test_<name>` for a further test split. `None` for any other."""
-    folded = name.strip().casefold()
+    folded = re.sub(r"[ _-]?(set|data|images)$", "", name.strip().casefold())
     if further := re.fullmatch(r"test[_-](\w[\w-]*)", folded):
         return f"{TEST}_{further[1]}"
     return next((split for split, names in _SPLIT_NAMES.items() if folded in names), None)

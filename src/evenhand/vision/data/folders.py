@@ -107,8 +107,9 @@ def _class_in_name(file: Path) -> str:
 def read_folder(root: Path, *, for_training: bool) -> ImageSet:
     listing, folders = _Listing(root), _subfolders(root)
     splits = {folder: split for folder in folders if (split := split_named(folder.name))}
-    # A folder named `test` among class folders is a class, unless it is laid out as a split.
-    if not any(split == TRAIN or _subfolders(folder) for folder, split in splits.items()) and (
+    # A folder named `test` or `train` among class folders is a class, unless laid out as a split.
+    as_in_bar = TRAIN in splits.values() and len(splits) > 1
+    if not (as_in_bar or any(map(_subfolders, splits))) and (
         len(splits) < len(folders) or not folders
     ):
         listing.add_split(root, TRAIN, for_training=for_training)

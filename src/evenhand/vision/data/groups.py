@@ -50,7 +50,8 @@ def training_groups(data: ImageSet, names: Sequence[str], rows: np.ndarray) -> G
     if not 2 <= len(values) <= MAX_VALUES:
         raise EvenhandError(
             f"The group {name!r} has {len(values):,} values among the training and validation "
-            f"images, and needs from 2 to {MAX_VALUES:,}. Name another column."
+            f"images, and needs from 2 to {MAX_VALUES:,}. Fill it in for some usual images and "
+            "some exceptions, or name another column."
         )
     index = {value: code for code, value in enumerate(values)}
     codes = torch.full((len(data),), -1)

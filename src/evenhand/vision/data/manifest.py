@@ -1,7 +1,6 @@
 """A table with one row per image: `path,label[,split]` and any attribute columns."""
 
 import unicodedata
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +32,7 @@ def read_manifest(path: Path, *, labelled: bool = True) -> ImageSet:
     return ImageSet(
         images=FileImages(files),
         paths=paths,
-        labels=_labels(table) if labelled else blank,
+        labels=text_array([*map(class_name, _filled(table, "label"))]) if labelled else blank,
         splits=_splits(table, split_column) if labelled else blank,
         attributes={name: table.text(name) for name in table.columns if name not in reserved},
         masks={
@@ -64,23 +63,15 @@ def _filled(table: Table, column: str) -> np.ndarray:
     return values
 
 
-def _labels(table: Table) -> np.ndarray:
-    labels = text_array([class_name(label) for label in _filled(table, "label")])
-    spellings = defaultdict(list)
-    for label in sorted(set(labels)):
-        spellings[label.casefold()].append(label)
-    for first, *others in spellings.values():
-        # Single letters are classes of their own in character recognition.
-        if others and len(first) > 1:
-            raise EvenhandError(
-                f"The labels {first!r} ({table.where('label', first)}) and {others[0]!r} differ "
-                "only in capitals. Spell them alike, or give them different names."
-            )
-    return labels
-
-
 def _splits(table: Table, column: str | None) -> np.ndarray:
     if column is None:
+        for name in table.columns:
+            meanings = {split_named(value) for value in set(table.text(name))}
+            if None not in meanings and TRAIN in meanings and len(meanings) > 1:
+                raise EvenhandError(
+                    f"The column {name!r} of {table.name} holds the names of splits. Call it "
+                    "`split`, or its test images would be trained on."
+                )
         return text_array([TRAIN] * len(table))
     written = _filled(table, column)
     splits = {name: split_named(name) for name in dict.fromkeys(written)}

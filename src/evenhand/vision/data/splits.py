@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.core.errors import EvenhandError
-from evenhand.vision.data.dataset import TRAIN, VALIDATION, ImageSet, some_of
+from evenhand.vision.data.dataset import TRAIN, VALIDATION, ImageSet, some_of, split_named
 from evenhand.vision.data.pixels import Pixels
 
 MAX_CLASSES = 5_000
@@ -58,7 +58,31 @@ def training_classes(data: ImageSet) -> list[str]:
             f"The training images have {len(classes):,} classes, and the limit is "
             f"{MAX_CLASSES:,}. Are the labels IDs? The first are {some_of(classes, 3)}."
         )
+    _refuse_two_spellings(data, classes)
+    _refuse_splits_as_classes(classes)
     return classes
+
+
+def _refuse_two_spellings(data: ImageSet, classes: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in classes:
+        # Single letters are classes of their own in character recognition.
+        plain = re.sub(r"^(-?\d+)\.0+$", r"\1", name.casefold() if len(name) > 1 else name)
+        if (first := seen.setdefault(plain, name)) != name:
+            paths = [data.paths[np.argmax(data.labels == one)] for one in (first, name)]
+            raise EvenhandError(
+                f"The classes {first!r} ({paths[0]}) and {name!r} ({paths[1]}) differ only in "
+                "capitals or decimals. Spell them alike, or give them different names."
+            )
+
+
+def _refuse_splits_as_classes(classes: list[str]) -> None:
+    meanings = [{*map(split_named, re.split(r"[\W_]", name))} - {None} for name in classes]
+    if len(classes) <= 4 and {TRAIN} in meanings and any(one - {TRAIN} for one in meanings):
+        raise EvenhandError(
+            f"The classes would be {some_of(classes)}, which look like splits. Name those folders "
+            "train, val and test."
+        )
 
 
 def class_indices(data: ImageSet, classes: list[str], rows: np.ndarray | None = None) -> np.ndarray:
@@ -124,4 +148,12 @@ def shared_images(splits: Splits, digests: np.ndarray) -> list[list[int]]:
             if digest in repeated:
                 # Test splits may share images: none of them informs the model.
                 places[digest].setdefault(split.partition("_")[0], row)
+    return [list(rows.values()) for rows in places.values() if len(rows) > 1]
+
+
+def labelled_twice(splits: Splits, digests: np.ndarray) -> list[list[int]]:
+    """Sets of training rows that hold one and the same image under different labels."""
+    places: dict[int, dict[int, int]] = defaultdict(dict)
+    for row in splits.given_for_training.tolist():
+        places[int(digests[row])].setdefault(int(splits.labels[row]), row)
     return [list(rows.values()) for rows in places.values() if len(rows) > 1]

@@ -45,22 +45,38 @@ class Cues:
     def points_to(self) -> Tensor:
         return self.logits.argmax(1)
 
+    @property
+    def groups_are_another_thing(self) -> bool:
+        """Whether the given groups say little about the class that the weak networks see."""
+        if not self.given.any():
+            return False
+        values = self.values[self.given]
+        agreeing = int((values == self.usual[self.points_to[self.given]]).sum())
+        by_chance = int(values.bincount().max())
+        return agreeing - by_chance < (len(values) - by_chance) / 2
+
+
+def without_groups(logits: Tensor, labels: Tensor) -> Cues:
+    values, known = logits.argmax(1), labels >= 0
+    usual = torch.arange(logits.shape[1])
+    return Cues(logits, values, usual, known & (values != labels), torch.zeros_like(known))
+
 
 def infer_cues(task: Task) -> Cues:
     """Group labels are used where the task has them, and the rest are inferred."""
     logits, classes = _weak_logits(task), len(task.classes)
+    if task.groups is None:
+        return without_groups(logits, task.labels)
     points_to, known = logits.argmax(1), task.labels >= 0
-    usual, values, given = torch.arange(classes), points_to, torch.zeros_like(known)
-    if task.groups is not None:
-        codes, given = task.groups.codes, task.groups.codes >= 0
-        # Users often label as many exceptions as typical images, so the labels alone cannot say
-        # which group is usual. The class that the weak networks see in an image can.
-        votes = torch.zeros(classes, len(task.groups.values))
-        votes.index_put_((points_to[given], codes[given]), torch.tensor(1.0), accumulate=True)
-        votes.index_put_((task.labels[given], codes[given]), torch.tensor(1e-6), accumulate=True)
-        unnamed = len(task.groups.values) + torch.arange(classes)
-        usual = torch.where(votes.sum(1) > 0, votes.argmax(1), unnamed)
-        values = torch.where(given, codes, usual[points_to])
+    codes, given = task.groups.codes, task.groups.codes >= 0
+    # Users often label as many exceptions as typical images, so the labels alone cannot say
+    # which group is usual. The class that the weak networks see in an image can.
+    votes = torch.zeros(classes, len(task.groups.values))
+    votes.index_put_((points_to[given], codes[given]), torch.tensor(1.0), accumulate=True)
+    votes.index_put_((task.labels[given], codes[given]), torch.tensor(1e-6), accumulate=True)
+    unnamed = len(task.groups.values) + torch.arange(classes)
+    usual = torch.where(votes.sum(1) > 0, votes.argmax(1), unnamed)
+    values = torch.where(given, codes, usual[points_to])
     return Cues(logits, values, usual, known & (values != usual[task.labels]), given)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evenhand.core.errors import EvenhandError
 from evenhand.vision.methods.task import Task
 from evenhand.vision.training.seeding import generator_for
 
@@ -29,11 +30,17 @@ def split_into_folds(task: Task, strata: Tensor, judged: Tensor, name: str) -> l
     order = shuffled[strata[rows[first][shuffled]].argsort(stable=True)]
     fold = torch.full((len(task.labels),), -1)
     fold[rows] = (order.argsort() % count)[copy_of]
-    return [
+    folds = [
         replace(task, train=task.train[fold[task.train] != k], validation=judged[fold[judged] == k])
         for k in range(count)
         if (fold[judged] == k).any()
     ]
+    if min(len(one.train) for one in folds) < 2:
+        raise EvenhandError(
+            f"{len(first)} different images are too few to look for a shortcut in. Add more, or "
+            "use --method erm."
+        )
+    return folds
 
 
 def held_out_logits(folds: list[Task], judge: Callable[[Task, int], Tensor]) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 
 from evenhand.core.blocks import Block, Gallery, Section, Series, Strip, XYChart
 from evenhand.vision.data.dataset import some_of
-from evenhand.vision.data.splits import shared_images
+from evenhand.vision.data.splits import labelled_twice, shared_images
 from evenhand.vision.evaluation.scored import Scored
 from evenhand.vision.explain.pictures import thumbnail
 from evenhand.vision.methods.preparation import Prepared
@@ -16,6 +16,7 @@ from evenhand.vision.training.curve import Curve
 _THUMBNAILS = 24
 _MOST_CURVES = 6
 _LEAST_SPREAD = 0.01
+_CONTRAST_SAMPLE, _LEAST_CONTRAST = 64, 20
 
 
 def most_uncertain(prepared: Prepared, rows: np.ndarray, scored: Scored) -> Section:
@@ -71,7 +72,10 @@ def curves_section(curves: Mapping[str, Curve]) -> Section:
 
 def model_warnings(validation: Scored, classes: list[str]) -> list[str]:
     warnings = []
-    if len(predicted := np.unique(validation.predictions)) == 1:
+    predicted, present = np.unique(validation.predictions), set(validation.labels.tolist())
+    if absent := [repr(name) for k, name in enumerate(classes) if k not in present]:
+        warnings.append(f"No validation image is of {some_of(absent)}, so that goes unchecked.")
+    if len(predicted) == 1 < len(present):
         warnings.append(
             f"The model collapsed: it predicts {classes[predicted[0]]!r} for every validation "
             "image. Train for longer, change --learning-rate, or weaken the method's settings."
@@ -94,6 +98,16 @@ def data_warnings(prepared: Prepared) -> list[str]:
         count = "One image is" if len(shared) == 1 else f"{len(shared):,} images are"
         warnings.append(
             f"{count} in more than one split, which flatters the scores: {some_of(named)}."
+        )
+    if twice := labelled_twice(prepared.splits, task.pixels.digests):
+        named = [" = ".join(paths[rows]) for rows in twice]
+        warnings.append(f"The same training image has different labels: {some_of(named)}.")
+    some = task.pixels.take(task.train[:: len(task.train) // _CONTRAST_SAMPLE + 1].numpy())
+    if (contrast := np.median(np.ptp(some.reshape(len(some), -1), axis=1))) < _LEAST_CONTRAST:
+        warnings.append(
+            f"The images are nearly blank as they are read: a typical one spans {contrast:.0f} of "
+            "255 levels. 16-bit files are scaled from 0 to 65,535, and transparency becomes white. "
+            "Save them with their full range, on a background that shows them."
         )
     if task.frozen and task.blueprint.architecture.family == "builtin":
         warnings.append(

@@ -53,11 +53,17 @@ def _what_was_found(diagnosis: Diagnosis) -> str:
             "that break the pattern."
         )
     if not diagnosis.found:
-        return (
-            f"No shortcut was shown. About {count:,} of {images:,} images mislead a weak network, "
-            "but no cure did convincingly better on them than plain training: they may be merely "
-            "hard."
-        )
+        groups, odd = diagnosis.task.groups, "mislead a weak network"
+        if groups and diagnosis.cues.given.any():
+            odd = f"have an unusual {groups.name} for their class"
+        outcome = "No cure did convincingly better on them than plain training."
+        if (diagnosis.estimate.low or 0) > 0:
+            outcome = (
+                f"A cure gained {100 * (diagnosis.estimate.value or 0):.0f} points, short of the "
+                f"{100 * diagnosis.tolerance:.0f} that would tell a shortcut from hard images."
+            )
+        shown = "ruled out or shown" if diagnosis.verdict == "inconclusive" else "shown"
+        return f"No shortcut was {shown}. About {count:,} of {images:,} images {odd}. {outcome}"
     before, after = diagnosis.trials.best.on_conflicts
     named = f", most likely {diagnosis.lead.phrase}" if diagnosis.lead else " (see the pictures)"
     return (
@@ -74,8 +80,9 @@ def summary(diagnosis: Diagnosis) -> list[str]:
         said.insert(0, f"A shortcut was found{named}.")
     if wrong := len(diagnosis.wrong_labels):
         said.append(
-            f"{wrong:,} of the labels may be wrong: those images are ordinary members of another "
-            "class. See wrong_label_score in suspects.csv."
+            f"{wrong:,} of the labels may be wrong: the networks cannot tell those images from "
+            "another class. Look before you relabel, since a shortcut's rare exceptions can look "
+            "the same. See wrong_label_score in suspects.csv."
         )
     return said
 
@@ -104,11 +111,21 @@ def _what_was_chosen(diagnosis: Diagnosis) -> str:
 
 
 def warnings(diagnosis: Diagnosis) -> list[str]:
+    groups, said = diagnosis.task.groups, _about_few_conflicts(diagnosis)
+    if groups and not diagnosis.cues.given.any():
+        said.append(
+            f"The shortcut is not {groups.name}, so the cure did not use that column. To even out "
+            "its groups, use --method upweight, gdro or dfr."
+        )
+    return said
+
+
+def _about_few_conflicts(diagnosis: Diagnosis) -> list[str]:
     if not diagnosis.few_conflicts:
         return []
     count = _conflicts(diagnosis)
     per_class = count / len(diagnosis.task.classes)
-    few = f"Only about {count:,} images, {per_class:.0f} per class, conflict"
+    few = f"Only about {count:,} of the images, {per_class:.0f} per class, conflict"
     if diagnosis.found:
         return [f"{few} with the shortcut. The cure learns from these, so more of them would help."]
     said = (
@@ -137,8 +154,7 @@ def metrics(diagnosis: Diagnosis) -> dict[str, JsonValue]:
 
 def evidence_section(diagnosis: Diagnosis) -> Section:
     source = "Two or more deliberately weak networks each judged images that they had not seen."
-    if groups := diagnosis.task.groups:
-        given = int(diagnosis.cues.given.sum())
+    if (groups := diagnosis.task.groups) and (given := int(diagnosis.cues.given.sum())):
         source += f" The {groups.name} of {given:,} images was given, and the rest was inferred."
     blocks: list[Block] = [
         Text(

@@ -8,7 +8,7 @@ from torch import Tensor
 from evenhand.core.options import Options
 from evenhand.core.progress import log
 from evenhand.vision.discovery.candidates import SHARPENING
-from evenhand.vision.discovery.cues import infer_cues
+from evenhand.vision.discovery.cues import Cues, infer_cues, without_groups
 from evenhand.vision.discovery.diagnosis import Diagnosis
 from evenhand.vision.discovery.evidence import Contest
 from evenhand.vision.discovery.trials import run_trials
@@ -25,13 +25,13 @@ _SMALLEST_EPOCH = 2000
 def _train(task: Task, options: Options) -> Outcome:
     task.require_sampler()
     cues = infer_cues(task)
-    log.info("%s images conflict with what weak networks learn.", f"{int(cues.conflicts.sum()):,}")
-    diagnosis = Diagnosis(task, cues, run_trials(task, cues))
-    if diagnosis.found:
-        log.info("The trials favour %s, which is now trained in full.", diagnosis.trials.best.name)
-        model = _cured(diagnosis)
-        diagnosis = replace(diagnosis, rematch=_rematch(diagnosis, model))
-    if not diagnosis.found:
+    # A column that is not the shortcut must not hide the one that is.
+    inferred = [without_groups(cues.logits, task.labels)] if cues.groups_are_another_thing else []
+    for suspected in (*inferred, cues):
+        diagnosis, model = _tried(task, suspected)
+        if model is not None:
+            break
+    else:
         log.info("No candidate is convincingly better, so the baseline is kept.")
         model = posterior_around(task, task.baseline, "posterior of the baseline")
     return Outcome(
@@ -43,6 +43,18 @@ def _train(task: Task, options: Options) -> Outcome:
         metrics=account.metrics(diagnosis),
         suspects=diagnosis.suspects(),
     )
+
+
+def _tried(task: Task, cues: Cues) -> tuple[Diagnosis, Ensemble | None]:
+    """The diagnosis, and the cured model if a cure holds up."""
+    log.info("%s images conflict with the cue.", f"{int(cues.conflicts.sum()):,}")
+    diagnosis = Diagnosis(task, cues, run_trials(task, cues))
+    if not diagnosis.found:
+        return diagnosis, None
+    log.info("The trials favour %s, which is now trained in full.", diagnosis.trials.best.name)
+    model = _cured(diagnosis)
+    diagnosis = replace(diagnosis, rematch=_rematch(diagnosis, model))
+    return diagnosis, model if diagnosis.found else None
 
 
 def _cured(diagnosis: Diagnosis) -> Ensemble:

@@ -16,6 +16,7 @@ from evenhand.core.provenance import file_hash, versions
 from evenhand.core.report import Report
 from evenhand.tables.writing import write_csv
 from evenhand.vision.data.cache import cache_key
+from evenhand.vision.data.dataset import some_of
 from evenhand.vision.data.sources import open_data
 from evenhand.vision.evaluation.report import skipped_images, skipped_warning
 from evenhand.vision.features import weights_hash
@@ -126,13 +127,23 @@ def method_options(method: Method, settings: Settings) -> Options:
 
 
 def _merged(settings: dict[str, Any], config: str | Path | None) -> Settings:
-    stored = {} if config is None else read_toml(config)
+    stored = {} if config is None else _as_keywords(read_toml(config))
     if config is not None:
         Settings.checked(stored, where=str(config))
     for name, value in settings.items():
         nested = isinstance(value, dict) and isinstance(stored.get(name), dict)
         stored[name] = stored[name] | value if nested else value
     return Settings.checked(stored)
+
+
+def _as_keywords(table: dict[str, Any]) -> dict[str, Any]:
+    """A file may spell its keys as the flags are spelt."""
+    return {
+        "groups" if key == "group" else key.replace("-", "_"): (
+            _as_keywords(value) if isinstance(value, dict) else value
+        )
+        for key, value in table.items()
+    }
 
 
 def _announce(prepared: Prepared) -> None:
@@ -143,8 +154,9 @@ def _announce(prepared: Prepared) -> None:
         log.warning("%s", skipped_warning(skipped_images(prepared.data, broken)))
     sizes = {"train": splits.train, **splits.scored}
     log.info(
-        "%d classes. Images: %s.%s",
+        "%d classes: %s. Images: %s.%s",
         len(splits.classes),
+        some_of(splits.classes, 10),
         ", ".join(f"{len(rows):,} {name}" for name, rows in sizes.items()),
         " The validation images were cut from the training ones."
         if splits.validation_was_cut
