@@ -20,7 +20,7 @@ def picture(path, level=0):
 
 def rows(data):
     """Per image: its grey level, class, split and attributes."""
-    levels = [int(data.images.pixels(row, (4, 4))[0, 0, 0]) for row in range(len(data))]
+    levels = [int(data.images.pixels(row, (4, 4), None)[0, 0, 0]) for row in range(len(data))]
     return list(zip(levels, data.labels, data.splits, *data.attributes.values(), strict=True))
 
 

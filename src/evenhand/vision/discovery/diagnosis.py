@@ -21,7 +21,7 @@ _WRONG_LABEL_TRUST = 0.25
 # Inferred conflicts are a network's errors, on which any other network gains a little. On near
 # misses it gains more, by moving the boundary.
 _INFERRED_TOLERANCE, _SHALLOW_TOLERANCE = 0.10, 0.18
-_DEEP = 0.5
+_DEEP = 0.38
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Diagnosis:
     @property
     def verdict(self) -> Verdict:
         verdict = judge(self.estimate, neutral=0, tolerance=self.tolerance)
-        return "inconclusive" if verdict == "within_tolerance" and self.few_conflicts else verdict
+        # Near misses raise the bar for showing a shortcut, and not that for clearing one.
+        doubtful = self.few_conflicts or (self.estimate.high or 0) > _INFERRED_TOLERANCE
+        return "inconclusive" if verdict == "within_tolerance" and doubtful else verdict
 
     @property
     def found(self) -> bool:
