@@ -53,8 +53,8 @@ class Diagnosis:
     @property
     def overturned(self) -> bool:
         """Longer plain training learns images that are merely hard, and so wins the rematch."""
-        rematch = self.rematch
-        return rematch is not None and rematch.gain + rematch.standard_error < self.tolerance
+        rematch, needed = self.rematch, min(self.tolerance, _INFERRED_TOLERANCE)
+        return rematch is not None and rematch.gain + rematch.standard_error < needed
 
     @property
     def estimate(self) -> Estimate:

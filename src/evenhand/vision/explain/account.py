@@ -197,7 +197,7 @@ def _contests_table(diagnosis: Diagnosis) -> Table:
         rows=rows("short trial", contests) + (rows("full size", [rematch]) if rematch else []),
         caption="The gain is the accuracy that a candidate would add if the cue said nothing about "
         f"the class. To be chosen, it must gain over {100 * diagnosis.tolerance:.0f} points in the "
-        "trials, with an interval above 0, and hold that at full size to within a standard error.",
+        "trials, with an interval above 0, and hold up at full size.",
     )
 
 
