@@ -1,8 +1,10 @@
 import csv
 import json
+import shutil
 import statistics
 
 import pytest
+from PIL import Image
 from pytest import approx
 
 import evenhand
@@ -194,3 +196,24 @@ def test_every_claim_can_hold_and_can_fail(sign, verdict):
     assert len({claim.claim for claim in judged}) == 13
     assert {claim.verdict for claim in judged} == {verdict}
     assert {claim.verdict for claim in claims(Board(plan, {}, {}))} == {"not run"}
+
+
+def test_one_changed_image_makes_results_stale(bars, tmp_path):
+    shutil.copytree(bars.parent, tmp_path / "bars")
+    (tmp_path / "plan.toml").write_text(PLAN)
+    only = {"out": tmp_path / "out", "rows": ["bayes"], "seeds": 1}
+    benchmark(tmp_path / "plan.toml", **only)
+    Image.new("RGB", (8, 8)).save(sorted((tmp_path / "bars").rglob("*.png"))[1])
+    benchmark(tmp_path / "plan.toml", **only)
+    assert len(results(tmp_path / "out", "bayes")) == 2
+
+
+def test_a_fault_in_an_own_method_is_not_kept_as_its_result(plan, tmp_path):
+    (tmp_path / "busy.py").write_text(
+        "from evenhand.vision import Method\n"
+        "METHOD = Method(name='busy', train=lambda task, options: 1 / 0)"
+    )
+    own = {"methods": [str(tmp_path / "busy.py")], "rows": ["busy"], "seeds": 1}
+    with pytest.raises(evenhand.EvenhandError, match="ZeroDivisionError"):
+        benchmark(plan, out=tmp_path / "out", **own)
+    assert not results(tmp_path / "out", "busy")

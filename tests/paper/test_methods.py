@@ -186,3 +186,7 @@ def test_faults_in_a_users_method(source, said, bars, tmp_path, cli):
     result = cli("debias", bars, "--method", tmp_path / "own.py", "--out", tmp_path / "run")
     assert result.status == 2
     assert said in " ".join(result.err.split())
+
+
+def test_options_may_be_spelt_as_flags():
+    assert Settings(options={"first-epochs": 1}).options == {"first_epochs": 1}

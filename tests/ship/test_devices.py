@@ -100,7 +100,12 @@ def test_the_command_starts_its_own_processes(shapes, tmp_path, monkeypatch):
     [
         ({"nodes": 2}, {}, "needs a launcher"),
         ({"devices": 2}, {"SLURM_NTASKS": "1", "SLURM_PROCID": "0"}, "--ntasks-per-node=2"),
-        ({"devices": 2}, {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "4"}, "does not match"),
+        ({"devices": 2}, {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "2"}, "with srun"),
+        (
+            {"devices": 2},
+            {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "4", "SLURM_PROCID": "0"},
+            "does not match",
+        ),
         ({"chains": 2}, {}, "--chains needs --method bayes or sharpen"),
     ],
 )

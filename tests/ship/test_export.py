@@ -48,7 +48,7 @@ def test_occamnet_takes_the_same_exits_and_one_member_has_no_uncertainty(shapes,
     run = evenhand.debias(shapes, out=tmp_path / "run", method="erm", **QUICK | network)
     # So short a training may open a gate for all images or none. These open for about half.
     [occam], images = (
-        run.module.backbones,
+        run._models.model.backbones,
         np.stack([Image.open(path) for path in (shapes.parent / "train").rglob("*.png")]),
     )
     with torch.no_grad():

@@ -8,6 +8,10 @@ class EvenhandError(Exception):
     """Bad input or usage. The message says what was found, where, and what to do."""
 
 
+class PassingError(EvenhandError):
+    """Unlike most faults, this one need not come again, so the work so far is kept."""
+
+
 def unknown_name(what: str, name: str, known: Iterable[str], *, where: str = "") -> EvenhandError:
     """Build the error for a name that is not among `known`, with the nearest one suggested."""
     names = list(known)

@@ -3,7 +3,14 @@
 from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Parameter
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from evenhand.core.options import Options
 
@@ -114,6 +121,11 @@ class Settings(Options):
     """GPUs on each machine, or processes with --device cpu. They split every batch."""
     nodes: int = Field(default=1, ge=1, le=1024)
     """Machines. Start the command on each with torchrun or srun."""
+
+    @field_validator("options")
+    @classmethod
+    def _spelt_as_keywords(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return {name.replace("-", "_"): value for name, value in options.items()}
 
     @model_validator(mode="after")
     def _few_enough_members(self) -> Self:

@@ -1,5 +1,6 @@
 """A finished run: its model, its report, and what can be done with them."""
 
+import copy
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -48,10 +49,11 @@ class Run:
         """The share of the shorter side that is kept, as a central square. `None` keeps all."""
         return self._record.preprocessing.crop
 
-    @property
+    @cached_property
     def module(self) -> nn.Module:
         """Maps RGB images (N, 3, height, width) in [0, 1] to log-probabilities (N, classes)."""
-        return self._models.model.cpu()
+        # A copy, since predicting moves the run's own between devices.
+        return copy.deepcopy(self._models.model).cpu()
 
     @cached_property
     def report(self) -> Report:

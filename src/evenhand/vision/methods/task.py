@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.core.errors import EvenhandError
+from evenhand.core.progress import log
 from evenhand.vision.data.groups import Groups
 from evenhand.vision.data.pixels import Pixels
 from evenhand.vision.features import extract
@@ -144,6 +145,8 @@ class Task:
             epochs_per_cycle=self.recipe.epochs_per_cycle,
             samples_per_cycle=self.settings.samples_per_cycle,
         )
+        if self.settings.epochs not in (None, schedule.epochs) and start is None:
+            log.info("To fill whole cycles, %s trains for %d epochs.", name, schedule.epochs)
         plan = Sampling(
             schedule=schedule,
             batch_size=self.recipe.batch_size,

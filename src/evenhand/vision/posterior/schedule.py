@@ -26,7 +26,7 @@ class CyclicalSchedule:
         if not 1 <= self.samples_per_cycle <= self.epochs_per_cycle:
             raise EvenhandError(
                 f"A cycle of {self.epochs_per_cycle} epochs cannot give {self.samples_per_cycle} "
-                "samples. Use more epochs, or fewer samples per cycle."
+                "samples. Use more --epochs, or fewer --cycles or --samples-per-cycle."
             )
 
     @property

@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from evenhand.core.errors import EvenhandError
+from evenhand.core.errors import EvenhandError, PassingError
 from evenhand.core.progress import log, showing
 
 _LEADER = "EVENHAND_LEADER_PID"
@@ -27,10 +27,6 @@ _PATIENCE = timedelta(days=2)
 _SECONDS_FOR_THE_LEADER_TO_REPORT = 10
 _NUMBERS_PER_MESSAGE = 2**24
 _CPU = torch.device("cpu")
-
-
-class LostProcessError(EvenhandError):
-    """Unlike most faults, this one need not come again when the run is resumed."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Team:
         """`key` is a hash in hexadecimal."""
         own = int(key[:12], 16)
         if self.count(int(self.add_up(torch.tensor([own]))) != own * self.size):
-            raise LostProcessError(
+            raise PassingError(
                 f"The processes of this run see different {what}. Give each the same command, the "
                 "same data, and an --out on a file system that all share."
             )
@@ -142,6 +138,10 @@ def assemble(device: torch.device, *, devices: int, nodes: int) -> Team:
         cluster.validate_settings(num_devices=devices, num_nodes=nodes)
     except (MisconfigurationException, RuntimeError, ValueError) as error:
         raise EvenhandError(f"Cannot start with {asked}: {error}") from None
+    except KeyError as unset:
+        raise EvenhandError(
+            f"{asked} finds a Slurm allocation without {unset}. Start the command with srun."
+        ) from None
     if fabric.world_size != devices * nodes:
         raise EvenhandError(
             f"{asked} needs {devices * nodes} processes, and the scheduler started "
@@ -163,7 +163,7 @@ def _exchange(call: Callable[..., object], *arguments: Any) -> None:
     try:
         call(*arguments)
     except RuntimeError as error:
-        raise LostProcessError(
+        raise PassingError(
             f"Another process of this run stopped, or cannot be reached: {str(error)[:300]}"
         ) from None
 

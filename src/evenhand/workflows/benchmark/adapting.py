@@ -46,7 +46,9 @@ def _add_row(plan: Plan, source: str) -> None:
     suited = [d for d in plan.data.values() if not d.analyse and (d.groups or not needs_groups)]
     if not suited:
         raise EvenhandError(f"No data set of the plan suits {method.name}. Give one its groups.")
-    like = "erm" if all("erm" in data.rows for data in suited) else None
+    # The plain row's optimizer may be one that cannot sample.
+    start = "bayes" if method.name in ("auto", "epiwt", "sharpen") else "erm"
+    like = start if all(start in data.rows for data in suited) else None
     plan.rows[method.name] = Row(settings={"method": source}, like=like, grouped=method.uses_groups)
     for data in suited:
         data.rows.append(method.name)

@@ -20,6 +20,8 @@ class Figures:
 
     values: dict[int, float] = field(default_factory=dict)
     failed: int = 0
+    undefined: bool = False
+    """Whether the row ran, and the measure does not apply or had too few images."""
 
     @property
     def mean(self) -> float | None:
@@ -36,7 +38,7 @@ class Figures:
 
     def text(self, digits: int = 1, sign: str = "") -> str:
         if self.mean is None:
-            return "failed" if self.failed else "not run"
+            return "failed" if self.failed else "n/a" if self.undefined else "not run"
         spread = "" if self.sd is None else f" ± {self.sd:.{digits}f}"
         failed = f", {self.failed} failed" if self.failed else ""
         return f"{self.mean:{sign}.{digits}f}{spread}{failed}"
@@ -56,7 +58,9 @@ class Board:
         results = self.results(data, row)
         found = {seed: measure(result) for seed, result in results.items() if not result.error}
         values = {seed: value for seed, value in found.items() if value is not None}
-        return Figures(values, failed=len(results) - len(found))
+        return Figures(
+            values, failed=len(results) - len(found), undefined=bool(found) and not values
+        )
 
     def title(self, data: str) -> str:
         label = self.plan.data[data].label if data in self.plan.data else ""

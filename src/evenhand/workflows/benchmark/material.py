@@ -8,19 +8,20 @@ import numpy as np
 
 from evenhand.core.errors import unknown_name
 from evenhand.core.progress import log
+from evenhand.core.provenance import file_hash
 from evenhand.vision.data.cache import cache_key
 from evenhand.vision.data.dataset import TRAIN, ImageSet
 from evenhand.vision.data.generators import GENERATORS, generate
 from evenhand.vision.data.generators.folder import DESCRIPTION, MANIFEST
 from evenhand.vision.data.groups import named_columns
-from evenhand.vision.data.images import decoded_chunks
+from evenhand.vision.data.pixels import decode_once
 from evenhand.vision.data.sources import open_data
 from evenhand.workflows.benchmark.options import BenchmarkOptions
 from evenhand.workflows.benchmark.plan import DataSet
 
 _TRIAL_COUNTS = {"train": 120, "val": 40, "test": 20}
 _TRIAL_IMAGES_PER_CLASS = 12
-_IMAGES_IN_A_KEY = 64
+_SIZE_IN_A_KEY = (32, 32)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ def find_material(
     if (path / DESCRIPTION).is_file() and (path / MANIFEST).is_file():
         described = json.loads((path / DESCRIPTION).read_bytes())
     return Material(
-        images, described.get("name", name), described.get("replaced", {}), _key(images)
+        images,
+        described.get("name", name),
+        described.get("replaced", {}),
+        _key(images, data.dissect),
     )
 
 
@@ -82,8 +86,12 @@ def _a_few(images: ImageSet) -> np.ndarray:
     return np.sort(np.concatenate(rows))
 
 
-def _key(images: ImageSet) -> str:
-    spread = range(0, len(images), len(images) // _IMAGES_IN_A_KEY + 1)
-    pixels = [good.tobytes() for good, _ in decoded_chunks(images.images, (8, 8), spread)]
+def _key(images: ImageSet, concept: str | None) -> str:
+    pixels = decode_once(images.images, _SIZE_IN_A_KEY)
+    masks = [
+        file and file.is_file() and file_hash(file) for file in images.masks.get(concept or "", [])
+    ]
     columns = (images.paths, images.labels, images.splits, *images.attributes.values())
-    return cache_key(pixels, [column.tolist() for column in columns])
+    return cache_key(
+        pixels.fingerprint(pixels.good_rows), masks, [column.tolist() for column in columns]
+    )

@@ -24,6 +24,7 @@ def board_report(board: Board, sheets: list[Sheet], *, trial: bool) -> Report:
         table = _table(["Claim", "Data", "Verdict", "Evidence"], rows, RULES)
         sections.insert(0, blocks.Section(title="The paper's claims", blocks=[table]))
     sections.append(blocks.Section(title="What was run", blocks=_what_was_run(board)))
+    sections += _training_warnings(board)
     results = [result for _, _, result in _results(board)]
     planned = sum(len(d.rows) * len(board.plan.seeds_of(n)) for n, d in board.plan.data.items())
     summary = [
@@ -79,7 +80,15 @@ def _warnings(board: Board, trial: bool) -> list[str]:
         for text in ([result.error] if result.error else result.warnings)
         if result.error or "collapsed" in text
     )
+    if warned := sorted({row for _, row, result in _results(board) if result.warnings}):
+        warnings.append(f"Training gave warnings for {some_of(warned)}: see the last section.")
     return warnings + [f"{data}, {row}: {text}" for data, row, text in troubles]
+
+
+def _training_warnings(board: Board) -> list[blocks.Section]:
+    said = {(d, row, text): 0 for d, row, result in _results(board) for text in result.warnings}
+    table = _table(["Data", "Row", "Warning"], [list(row) for row in said], "In any seed.")
+    return [blocks.Section(title="Warnings from training", blocks=[table])] if said else []
 
 
 def _chart(sheet: Sheet) -> list[blocks.Block]:

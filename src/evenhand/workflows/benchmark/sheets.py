@@ -117,7 +117,15 @@ def _methods(board: Board) -> list[str]:
 
 def _who_has_groups(board: Board) -> str:
     plan = board.plan
-    if not (grouped := [plan.label(name) for name, row in plan.rows.items() if row.grouped]):
+    # A row can also inherit groups from the row that it is like.
+    trained_with = {
+        name
+        for entries in board.entries.values()
+        for name, entry in entries.items()
+        if entry.values.get("groups") or entry.values.get("options", {}).get("infer")
+    }
+    grouped = [plan.label(n) for n, row in plan.rows.items() if row.grouped or n in trained_with]
+    if not grouped:
         return ""
     inferred = [name for name in board.compared if not plan.data[name].groups]
     where = f" On {', '.join(inferred)} the groups are inferred." if inferred else ""

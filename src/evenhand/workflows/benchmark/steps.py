@@ -38,6 +38,8 @@ def benchmark(preset: str | Path | Plan, /, *, out: str | Path, **options: Any) 
         ).entries()
         for name, material in materials.items()
     }
+    if others := sorted({path.name for path in out.glob("results/*/*/")} - plan.rows.keys()):
+        log.warning("The tables leave out %s. Repeat --method to show it.", ", ".join(others))
     board = Board(plan, materials, entries)
     tables = sheets(board)
     report = board_report(board, tables, trial=chosen.trial)

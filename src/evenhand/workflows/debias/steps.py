@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from evenhand.core.errors import EvenhandError
+from evenhand.core.errors import EvenhandError, PassingError
 from evenhand.core.options import Options, read_toml
 from evenhand.core.progress import log
 from evenhand.core.provenance import file_hash, versions
@@ -32,7 +32,7 @@ from evenhand.vision.settings import Settings
 from evenhand.vision.training.checkpoints import Checkpoints
 from evenhand.vision.training.curve import in_tensorboard
 from evenhand.vision.training.devices import pick_device
-from evenhand.vision.training.team import LostProcessError, assemble
+from evenhand.vision.training.team import assemble
 from evenhand.workflows.debias.results import Results
 from evenhand.workflows.run import Run, load
 
@@ -188,7 +188,7 @@ def _trained(method: Method, task: Task, options: Options, unfinished: Unfinishe
         return method.train(task, options)
     except EvenhandError as error:
         # With these settings it would fail again, so its checkpoints would only be in the way.
-        if task.hardware.team.leads and not isinstance(error, LostProcessError):
+        if task.hardware.team.leads and not isinstance(error, PassingError):
             unfinished.discard()
         raise
 

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from evenhand.core.errors import EvenhandError, unknown_name
+from evenhand.core.progress import log
 from evenhand.core.provenance import versions_line
 from evenhand.core.report import Report, Rows
 from evenhand.vision.data.dataset import TRAIN, VALIDATION, ImageSet, split_named
@@ -18,6 +19,7 @@ from evenhand.vision.data.splits import class_indices
 from evenhand.vision.evaluation.comparison import Comparison
 from evenhand.vision.evaluation.report import skipped_images, skipped_warning
 from evenhand.vision.features import extract
+from evenhand.vision.posterior.ensemble import Ensemble
 from evenhand.vision.runs import folder
 from evenhand.vision.runs.record import RunRecord
 from evenhand.vision.runs.weights import read_weights
@@ -43,8 +45,12 @@ def dissect(
     skipped = skipped_images(sample, pixels.broken)
     if not len(pixels.good_rows):
         raise EvenhandError(f"No {split} image could be read. {skipped_warning(skipped)}")
+    model = read_weights(folder.stored(Path(run), folder.WEIGHTS), record, module).model
+    if (chains := int(str(record.settings.get("chains", 1)))) > 1 and len(model.backbones) > 1:
+        log.warning("Units do not correspond between chains, so only the first is dissected.")
+        model = Ensemble.of([model.member(index) for index in range(model.members // chains)])
     study = Study(
-        model=read_weights(folder.stored(Path(run), folder.WEIGHTS), record, module).model,
+        model=model,
         inputs=ImageInputs(pixels, pick_device(chosen.device)),
         rows=torch.from_numpy(pixels.good_rows),
         masks={concept: sample.masks[concept] for concept in concepts},
