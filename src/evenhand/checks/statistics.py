@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from evenhand.checks.evidence import Interval
 from evenhand.checks.inputs import Floats, Mask
 from evenhand.core.estimate import Estimate
-from evenhand.core.intervals import ALPHA, critical_z, difference, proportion, wilson
+from evenhand.core.intervals import ALPHA, critical_z, difference, proportion, quotient, wilson
 
 
 def undefined(reason: str) -> Interval:
@@ -29,24 +29,7 @@ def gap(first: Interval, second: Interval) -> Interval:
 
 
 def ratio(first: Interval, second: Interval) -> Interval:
-    """The ratio of two independent rates (MOVER-R, Donner and Zou 2012)."""
-
-    def interval(comparisons: int) -> Estimate:
-        top, bottom = first(comparisons), second(comparisons)
-        a, a_low, a_high = top.value or 0, top.low or 0, top.high or 0
-        b, b_low, b_high = bottom.value or 0, bottom.low or 0, bottom.high or 0
-        if top.value is None or b == 0:
-            return Estimate.undefined("The reference group's rate is zero, so there is no ratio.")
-
-        def root(a_end: float, b_end: float) -> float:
-            product = a_end * (2 * a - a_end) * b_end * (2 * b - b_end)
-            return a * b + math.sqrt(max((a * b) ** 2 - product, 0))
-
-        # The lower end is rationalised, which avoids 0/0 when b_high is twice b.
-        low = a_low * (2 * a - a_low) / root(a_low, b_high) if a else 0.0
-        return Estimate(value=a / b, low=low, high=root(a_high, b_low) / (b_low * (2 * b - b_low)))
-
-    return interval
+    return lambda comparisons: quotient(first(comparisons), second(comparisons))
 
 
 def student(
