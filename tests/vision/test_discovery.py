@@ -1,10 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
 from evenhand.vision.discovery.cues import Cues
-from evenhand.vision.discovery.evidence import Panel
+from evenhand.vision.discovery.diagnosis import Diagnosis
+from evenhand.vision.discovery.evidence import Contest, Panel
 from evenhand.vision.discovery.folds import known_rows, split_into_folds
 from evenhand.vision.discovery.rebalancing import Rebalanced
 from evenhand.vision.discovery.wrong_labels import (
@@ -86,3 +89,20 @@ def test_recolouring_hides_the_hue_and_keeps_the_brightness():
     turned = recolour(images, torch.Generator().manual_seed(0))
     torch.testing.assert_close(turned.mean(1), images.mean(1))
     assert roc_auc_score(labels, turned[:, 0, 0, 0]) == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("in_trials", "at_full_size", "verdict"),
+    [(0.02, None, "within_tolerance"), (0.3, 0.3, "biased"), (0.3, 0.02, "inconclusive")],
+)
+def test_a_win_that_is_lost_at_full_size_clears_nothing(in_trials, at_full_size, verdict):
+    def contest(gain):
+        return Contest("cure", (0.5, 0.5 + gain), (1, 1), gain, standard_error=0.01)
+
+    labels, rows = torch.zeros(400, dtype=torch.long), torch.arange(400)
+    logits = torch.tensor([[0.0, 4.0]] * 100 + [[4.0, 0.0]] * 300)
+    panel = Panel(labels, rows[:100], rows[100:], torch.ones(400), cue_values=2)
+    trials = SimpleNamespace(panel=panel, contests=[contest(in_trials)], best=contest(in_trials))
+    rematch = at_full_size and contest(at_full_size)
+    task = SimpleNamespace(classes=["a", "b"])
+    assert Diagnosis(task, cues_from(logits, labels), trials, rematch).verdict == verdict

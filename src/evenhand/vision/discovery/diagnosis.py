@@ -74,6 +74,8 @@ class Diagnosis:
         verdict = judge(self.estimate, neutral=0, tolerance=self.tolerance)
         # Near misses raise the bar for showing a shortcut, and not that for clearing one.
         doubtful = self.few_conflicts or (self.estimate.high or 0) > _INFERRED_TOLERANCE
+        # A win that is lost at full size fits hard images, and a shortcut that resists the cure.
+        doubtful = doubtful or self.overturned
         return "inconclusive" if verdict == "within_tolerance" and doubtful else verdict
 
     @property
