@@ -133,7 +133,7 @@ def main():
     parser.add_argument("path", type=Path, nargs="?")
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=21)
     parser.add_argument("--aequitas")
     given = parser.parse_args()
     {

@@ -30,7 +30,7 @@ from evenhand.vision.methods.preparation import prepare
 from evenhand.vision.settings import Settings
 
 MODEL, MEMBERS, BATCH = "resnet18.a1_in1k", 6, 128
-PHOTOS_PER_CLASS = 60
+PHOTOS_PER_CLASS = 200
 
 
 def take_turns(rivals, rounds):
@@ -164,7 +164,7 @@ def sampler(bar, mnist, scratch):
         "SGHMC of posteriors": lambda: posteriors_epoch(network(), batches(images), len(images)),
         "SGD with ImageFolder": lambda: sgd_epoch(network(), DataLoader(files, BATCH, True)),
     }
-    times, _ = take_turns(rivals | {"ours": lambda: task.sample("posterior")}, 7)
+    times, _ = take_turns(rivals | {"ours": lambda: task.sample("posterior")}, 21)
     for name in rivals:
         row("A sampler epoch", times["ours"], name, times[name])
 

@@ -155,8 +155,13 @@ class EngineCounter:
             held = f"least(greatest({self._engine.value(name)}, {whole.start}), {whole.stop})"
             return number.keys(f"{held} - ({whole.start})")
         step = f"{number.value} * {_double(grid.scale)} + {_double(NUDGE - grid.first)}"
-        step = f"CAST(floor(least(greatest({step}, 0e0), {_double(2 * REACH)})) AS INT)"
-        return number.keys(f"2 * {step} + {number.reaches(grid.threshold)}")
+        # DuckDB's least and greatest are slow on floats, so only the ends of the grid use them.
+        near = f"abs({number.value} - {_double(grid.threshold)})"
+        held = (
+            f"CASE WHEN {near} < {_double((REACH - 2) / grid.scale)} THEN {step} "
+            f"ELSE least(greatest({step}, 0e0), {_double(2 * REACH)}) END"
+        )
+        return number.keys(f"2 * floor({held}) + {number.reaches(grid.threshold)}")
 
     def _whole_scores(self, name: str, grid: ScoreGrid) -> range | None:
         """The grid's span, where scores are integers too few to be worth putting on it in SQL."""
