@@ -13,6 +13,7 @@ from evenhand.vision.data.decoding import BrokenImageError, Size, decode, uprigh
 from evenhand.vision.data.folders import read_unlabelled_folder
 from evenhand.vision.data.generators.glyphs import package_folder
 
+_BUNDLED = ("china.jpg", "flower.jpg")
 _BUNDLED_CREDIT = "Photos: danielbuechele and vultilion (CC BY 2.0), as shipped with scikit-learn"
 _MOST_HELD = 300
 _SIDE_HELD = 384
@@ -55,7 +56,8 @@ def _reading(path: Path) -> Iterator[None]:
 
 def photo_pool(folder: Path | None, random: np.random.Generator) -> list[Image.Image]:
     """A sample of a folder's photos, small enough to hold in memory."""
-    paths = image_files(folder or package_folder("sklearn") / "datasets" / "images")
+    bundled = package_folder("sklearn") / "datasets" / "images"
+    paths = image_files(folder) if folder else [bundled / name for name in _BUNDLED]
     return [_held(paths[index]) for index in sorted(random.permutation(len(paths))[:_MOST_HELD])]
 
 
