@@ -27,18 +27,18 @@ class Options(BaseModel):
             fault = error.errors()[0]
             name = ".".join(str(part) for part in fault["loc"])
             if fault["type"] == "extra_forbidden":
-                raise unknown_name("setting", name, cls._names(), where=where) from None
+                raise unknown_name("setting", name, cls._setting_names(), where=where) from None
             place = f" in {where}" if where else ""
             if fault["type"] == "missing":
                 raise EvenhandError(f"The setting {name!r} is missing{place}.") from None
             raise EvenhandError(first_fault(error, place)) from None
 
     @classmethod
-    def _names(cls) -> list[str]:
+    def _setting_names(cls) -> list[str]:
         names = list(cls.model_fields)
         for name, field in cls.model_fields.items():
             if isinstance(field.default, Options):
-                names += [f"{name}.{inner}" for inner in field.default._names()]
+                names += [f"{name}.{inner}" for inner in field.default._setting_names()]
         return names
 
 
