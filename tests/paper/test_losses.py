@@ -118,7 +118,7 @@ def test_the_solver_of_dfr_agrees_with_scikit_learn(inverse_strength):
     features = torch.randn(90, 8) + functional.one_hot(labels, 8)
     head = sparse_logistic(features, labels, 3, inverse_strength)
     oracle = LogisticRegression(C=inverse_strength, solver="saga", tol=1e-8, max_iter=20_000)
-    lasso = {"penalty": "l1"} if oracle.penalty == "l2" else {"l1_ratio": 1}
+    lasso = {"penalty": "l1"} if getattr(oracle, "penalty", None) == "l2" else {"l1_ratio": 1}
     oracle.set_params(**lasso).fit(features.double().numpy(), labels.numpy())
     assert head[:, :-1].numpy() == approx(oracle.coef_, abs=0.01)
     found = (features @ head[:, :-1].T + head[:, -1]).softmax(1)

@@ -72,6 +72,15 @@ def _below_all(values: Floats) -> float:
     return float(np.nanmin(values, initial=0)) - 1
 
 
+def penalised_logistic(strength: float, **settings: Any) -> Any:
+    """scikit-learn 1.10 replaces `C` by its inverse, `alpha`."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(**settings)
+    penalty = {"alpha": strength} if "alpha" in model.get_params() else {"C": 1 / strength}
+    return model.set_params(**penalty)
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """A fit that stops early only predicts less well, which the held-out rows then show."""
@@ -102,7 +111,6 @@ def at_most(rows: Mask, limit: int, seed: int) -> Codes:
 def log_odds(design: Design, target: Mask, train: Mask, test: Mask) -> Floats:
     """The mean log-odds of a logistic regression and boosted trees, for the `test` rows."""
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.linear_model import LogisticRegression
 
     known = target[train]
     ones = int(known.sum())
@@ -110,9 +118,7 @@ def log_odds(design: Design, target: Mask, train: Mask, test: Mask) -> Floats:
         return np.full(int(test.sum()), np.log((ones + 0.5) / (len(known) - ones + 0.5)))
     wide = design.compact.shape[1] > MOST_TREE_COLUMNS
     with quietly():
-        linear = LogisticRegression(C=0.01 if wide else 1, tol=1e-3).fit(
-            design.linear[train], known
-        )
+        linear = penalised_logistic(100 if wide else 1, tol=1e-3).fit(design.linear[train], known)
         odds = linear.decision_function(design.linear[test])
         if wide:
             return odds

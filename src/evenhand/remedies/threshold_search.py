@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
-from scipy.sparse import block_diag, hstack, identity, kron, vstack
+from scipy.sparse import block_diag, csr_array, hstack, identity, kron, vstack
 
 from evenhand.remedies.criteria import DECISION_BEHIND, Cells, cells_of, constrained_groups
 from evenhand.remedies.errors import RemedyError
@@ -177,10 +177,10 @@ def _best_mixes(
     """A linear programme in each group's chances, then the lower edge of each rate's band."""
     sizes, bands = [len(gain) for gain in gains], len(rates[0])
     edges = kron(np.ones((len(gains), 1)), identity(bands))
-    one_rule_each = block_diag([np.ones((1, size)) for size in sizes])
+    one_rule_each = block_diag([csr_array(np.ones((1, size))) for size in sizes])
     matrix = vstack(
         [
-            hstack([block_diag(rates), -edges]),
+            hstack([block_diag(list(map(csr_array, rates))), -edges]),
             hstack([one_rule_each, np.zeros((len(gains), bands))]),
         ]
     )
@@ -216,7 +216,9 @@ def _best_mixes_of_ratios(
             for ratio in ratios
         ]
         low, high = (np.tile([end, end, end, 1], len(gains)) for end in (0, np.inf))
-        inside = LinearConstraint(block_diag([np.array(rows) for rows in limits]), low, high)
+        inside = LinearConstraint(
+            block_diag([csr_array(np.array(rows)) for rows in limits]), low, high
+        )
         result = milp(loss, constraints=inside, bounds=Bounds(0, 1), options={"presolve": False})
         if result.success and (best is None or result.fun < best.fun):
             best = result

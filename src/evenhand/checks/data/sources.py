@@ -16,7 +16,14 @@ from evenhand.checks.inputs import (
     groupings,
     left_out,
 )
-from evenhand.checks.prediction import Design, at_most, deal, held_out_auc, quietly
+from evenhand.checks.prediction import (
+    Design,
+    at_most,
+    deal,
+    held_out_auc,
+    penalised_logistic,
+    quietly,
+)
 from evenhand.checks.statistics import student
 from evenhand.core.blocks import Block, Heatmap
 from evenhand.core.errors import EvenhandError
@@ -139,10 +146,8 @@ def _transfer(
 
 
 def _predict(matrix: Floats, classes: Codes, train: Codes, test: Mask) -> Codes:
-    from sklearn.linear_model import LogisticRegression
-
     with quietly():
-        model = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3)
+        model = penalised_logistic(10, class_weight="balanced", tol=1e-3)
         return model.fit(matrix[train], classes[train]).predict(matrix[test])
 
 

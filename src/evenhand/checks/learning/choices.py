@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from evenhand.checks.evidence import Check, Claim, Evidence, verdict_chart, who
 from evenhand.checks.inputs import Columns, Grouping, groupings, left_out, yes_or_no
 from evenhand.checks.learning.trials import RATES, Trials, Variant, every_gap
+from evenhand.checks.prediction import penalised_logistic
 from evenhand.core.blocks import Block, Cell, Column, Series, Table, XYChart
 from evenhand.core.errors import EvenhandError
 from evenhand.core.finding import Finding
@@ -37,7 +38,7 @@ def _usual_learners() -> tuple[Learners, Mapping[str, Learners]]:
     settings = {
         "regularisation": {
             "logistic regression": logistic,
-            "logistic regression, C = 0.01": LogisticRegression(C=0.01),
+            "logistic regression, C = 0.01": penalised_logistic(100),
         },
         "class weights": {
             "logistic regression": logistic,
