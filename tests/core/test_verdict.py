@@ -32,3 +32,9 @@ def test_an_undefined_estimate_is_not_assessed_and_needs_a_reason():
 def test_rows_to_settle_follow_the_square_root(value, more):
     estimate = Estimate(value=value, low=value - 0.25, high=value + 0.25)
     assert rows_to_settle(estimate, 100, neutral=0, tolerance=0.0625) == more
+
+
+@pytest.mark.parametrize("value", [0.0, 0.5])
+def test_a_settled_verdict_needs_no_more_rows(value):
+    estimate = Estimate(value=value, low=value - 0.01, high=value + 0.01)
+    assert rows_to_settle(estimate, 100, neutral=0, tolerance=0.05) is None

@@ -173,7 +173,7 @@ def _judge(claim: Claim, comparisons: int, rows: int) -> Finding:
     more_rows, summary = None, _sentence(claim, estimate)
     if verdict == "inconclusive" and claim.settled_by:
         summary += f" Settling it takes more {claim.settled_by}."
-    elif verdict == "inconclusive":
+    else:
         more_rows = rows_to_settle(
             estimate, claim.rows or rows, neutral=neutral, tolerance=tolerance
         )

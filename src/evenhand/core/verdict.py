@@ -43,8 +43,11 @@ def rows_to_settle(
 ) -> int | None:
     """About how many more rows would settle an inconclusive verdict, if the estimate held.
 
-    Intervals shrink with the square root of the rows. `None` means that no number would do.
+    Intervals shrink with the square root of the rows. `None` means that the verdict is
+    another, or that no number would do.
     """
+    if judge(estimate, neutral=neutral, tolerance=tolerance) != "inconclusive":
+        return None
     value, low, high = estimate.value, estimate.low, estimate.high
     if value is None or low is None or high is None:
         return None

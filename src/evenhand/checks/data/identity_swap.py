@@ -154,7 +154,7 @@ def _finding(pairing: _Pairing, tolerance: float, comparisons: int) -> Finding:
         ),
         neutral=0,
         tolerance=tolerance,
-        rows_to_settle=more if verdict == "inconclusive" else None,
+        rows_to_settle=more,
         remedy=_REMEDY if verdict == "biased" else None,
         details={
             "sentences": len(changes),

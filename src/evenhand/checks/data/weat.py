@@ -106,7 +106,7 @@ def weat_finding(
         summary=summary + (f" No vector for {listed(missing, 8)}." if missing else ""),
         neutral=0,
         tolerance=tolerance,
-        rows_to_settle=more if verdict == "inconclusive" else None,
+        rows_to_settle=more,
         remedy=_REMEDY if verdict == "biased" else None,
         details=details,
     )

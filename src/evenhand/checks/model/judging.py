@@ -35,7 +35,7 @@ class Judge:
         kind = "model.demographic_parity" if ratio else f"model.{criterion}"
         scale: dict[str, Any] = {"neutral": float(ratio), "tolerance": self.tolerances[criterion]}
         verdict = judge(estimate, **scale)
-        more = rows_to_settle(estimate, self.rows, **scale) if verdict == "inconclusive" else None
+        more = rows_to_settle(estimate, self.rows, **scale)
         fields: dict[str, Any] = {"measure": RATIO if ratio else None, "rows_to_settle": more}
         return Finding(
             kind=kind,

@@ -112,7 +112,7 @@ def _finding(
         ),
         neutral=table.even,
         tolerance=tolerance,
-        rows_to_settle=more if verdict == "inconclusive" else None,
+        rows_to_settle=more,
         remedy=_REMEDY if verdict == "biased" else None,
     )
 

@@ -142,7 +142,7 @@ def _gap(
         ),
         neutral=0,
         tolerance=tolerance,
-        rows_to_settle=more if verdict == "inconclusive" else None,
+        rows_to_settle=more,
         remedy=CATEGORIES[category].advice if verdict == "biased" else None,
     )
 

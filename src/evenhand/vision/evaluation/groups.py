@@ -46,7 +46,7 @@ def _gap_finding(found: Comparison, attribute: Attribute) -> Finding:
         reference="majority",
         neutral=0,
         tolerance=tolerance,
-        rows_to_settle=more if verdict == "inconclusive" else None,
+        rows_to_settle=more,
         remedy=f"Add training images whose {attribute.name} is unusual for their class."
         if verdict == "biased" and (gap.value or 0) > 0
         else None,

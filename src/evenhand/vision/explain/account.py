@@ -4,7 +4,7 @@ from pydantic import JsonValue
 
 from evenhand.core.blocks import Block, Cell, Column, Section, Table, Text
 from evenhand.core.finding import Finding
-from evenhand.core.verdict import judge, rows_to_settle
+from evenhand.core.verdict import rows_to_settle
 from evenhand.vision.discovery.diagnosis import Diagnosis
 from evenhand.vision.discovery.evidence import Contest
 
@@ -14,13 +14,7 @@ _SHARPENING_MEANS = "tunes the heads of a posterior on the images that it is lea
 
 def finding(diagnosis: Diagnosis) -> Finding:
     lead, verdict, estimate = diagnosis.lead, diagnosis.verdict, diagnosis.estimate
-    more = None
-    if not diagnosis.few_conflicts and (
-        judge(estimate, neutral=0, tolerance=diagnosis.tolerance) == "inconclusive"
-    ):
-        more = rows_to_settle(
-            estimate, _images(diagnosis), neutral=0, tolerance=diagnosis.tolerance
-        )
+    more = rows_to_settle(estimate, _images(diagnosis), neutral=0, tolerance=diagnosis.tolerance)
     remedy = "Add training images of each class in unusual settings, then train again."
     if diagnosis.found:
         remedy = (
@@ -36,7 +30,7 @@ def finding(diagnosis: Diagnosis) -> Finding:
         feature=lead.name if lead and diagnosis.found else None,
         neutral=0,
         tolerance=diagnosis.tolerance,
-        rows_to_settle=more,
+        rows_to_settle=None if diagnosis.few_conflicts else more,
         remedy=None if verdict == "within_tolerance" else remedy,
         details=metrics(diagnosis),
     )
